@@ -1,0 +1,1 @@
+"""Start, reach and stop Ray, Dask and Prefect."""

@@ -1,0 +1,1 @@
+"""Each stage is a plain function of paths and a frozen config."""

@@ -1,0 +1,34 @@
+"""What a user can choose about a model. Free of torch, so that the CLI can list it at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The estimator's parameters. `None` lets the training data decide."""
+
+    template_length: int | None = None
+    """Samples in the template and in each aligned series. Default: the median length."""
+    channels: tuple[int, ...] | None = None
+    """Indices of the channels that drive the warp. Default: all."""
+    n_clusters: int | None = None
+    """Find this many shapes in unlabelled data while aligning them."""
+    free_ends: bool = False
+    """Let series shift and stretch as a whole, for windows cut with jitter."""
+    fixed_window: bool = False
+    """Treat trailing NaN as a gap in a full-length window, not as padding."""
+    objective: Literal["default", "paper"] = "default"
+    """'paper' is the variance term and prior of Huang et al. alone."""
+    lambda_var: float = 1.0
+    """The paper's prior: larger allows larger warps."""
+    lambda_smooth: float = 0.1
+    """The paper's prior: the fraction of a series over which slopes are correlated."""
+    steps: int | None = None
+    """Optimiser steps."""
+    batch_size: int | None = None
+    """Series per step, over all workers."""
+    device: str = "auto"
+    """'cpu', 'cuda', 'cuda:1', ... Default: CUDA when there is a GPU."""
+    random_state: int | None = 0
+    """The seed of every random choice in training."""
