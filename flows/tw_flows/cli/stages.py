@@ -1,0 +1,77 @@
+"""One command per stage. None starts Prefect, and each imports its stage only when it runs."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ..config import AlignConfig, IngestConfig, TrainConfig
+from ..progress import progress_bar
+from .terminal import quiet_engines
+
+FLAT = Parameter(name="*")
+
+
+def ingest(
+    inputs: list[str],
+    /,
+    *,
+    out: str,
+    dry_run: bool = False,
+    config: Annotated[IngestConfig, FLAT] = IngestConfig(),
+) -> str:
+    """Read files into a series store. Files that it already holds are skipped.
+
+    Args:
+        inputs: Files, folders or globs, local or at any fsspec URL.
+        out: The series store to create or add to.
+        dry_run: Only show how the files would be read.
+    """
+    from ..stages.ingest import ingest
+
+    with quiet_engines(), progress_bar("Reading") as progress:
+        return str(ingest(inputs, out, config, progress=progress, dry_run=dry_run))
+
+
+def train(
+    series: str, /, *, out: str, config: Annotated[TrainConfig, FLAT] = TrainConfig()
+) -> str:
+    """Train a model on a series store.
+
+    Args:
+        series: The series store.
+        out: The folder to save the model in.
+    """
+    from ..stages.train import train
+
+    with quiet_engines(), progress_bar("Training") as progress:
+        return str(train(series, out, config, progress=progress))
+
+
+def align(
+    series: str, /, *, model: str, out: str, config: Annotated[AlignConfig, FLAT] = AlignConfig()
+) -> str:
+    """Align and average a series store. Rows that are already aligned are skipped.
+
+    Args:
+        series: The series store.
+        model: The folder of a trained model.
+        out: The aligned store to create or add to.
+    """
+    from ..stages.align import align
+
+    with quiet_engines(), progress_bar("Aligning") as progress:
+        return str(align(series, model, out, config, progress=progress))
+
+
+def report(aligned: str, /, *, out: str = "report.html", model: str | None = None) -> str:
+    """Write one self-contained HTML page about an aligned store.
+
+    Args:
+        aligned: The aligned store, or the folder of a run.
+        out: The page to write.
+        model: The model's folder, if it has moved since the store was aligned.
+    """
+    from ..stages.report import report
+
+    with quiet_engines():
+        return str(report(aligned, out, model=model))

@@ -1,0 +1,53 @@
+"""The file that names a pipeline's current model and aligned store, and the pair before them."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import fsspec
+
+from .errors import StoreError
+
+FILE_NAME = "current.json"
+
+
+@dataclass(frozen=True)
+class Release:
+    """A model and the store that it aligned, by their names in the pointer's folder."""
+
+    model: str
+    aligned: str
+
+
+@dataclass(frozen=True)
+class Pointer:
+    current: Release
+    previous: Release | None = None
+
+    @classmethod
+    def read(cls, folder: str) -> Self | None:
+        location = f"{folder}/{FILE_NAME}"
+        fs, path = fsspec.url_to_fs(location)
+        try:
+            text = fs.cat_file(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        try:
+            return cls(**{key: Release(**pair) for key, pair in json.loads(text).items() if pair})
+        except (AttributeError, TypeError, ValueError):
+            raise StoreError(f"{location} does not name a model and an aligned store") from None
+
+    def write(self, folder: str) -> None:
+        """Replace the file in one step, so that a reader finds the old pair or the new one."""
+        fs, path = fsspec.url_to_fs(f"{folder}/{FILE_NAME}")
+        fs.pipe_file(f"{path}.new", json.dumps(asdict(self), indent=2).encode())
+        fs.mv(f"{path}.new", path)
+
+
+def resolve(path: str | os.PathLike[str]) -> str:
+    """The aligned store that a pointer file, or the folder that holds one, names. Else `path`."""
+    location = os.fspath(path)
+    folder = "." if location == FILE_NAME else location.rstrip("/").removesuffix(f"/{FILE_NAME}")
+    pointer = Pointer.read(folder)
+    return f"{folder}/{pointer.current.aligned}" if pointer else location
