@@ -1,0 +1,287 @@
+"""The scikit-learn estimator."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from os import PathLike
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from . import calibration, parallel, persistence
+from .aligner import Aligner, Alignment
+from .batching import map_batches
+from .collection import BlockReader, Collection, InMemory, is_held_out
+from .labels import encode_labels
+from .network import Architecture
+from .series import Series, observed_lengths
+from .settings import Settings
+from .training import CHECKPOINT_ROUNDS, ROUND_STEPS, Training
+from .warps import basis
+
+
+class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Learns to align series of one kind, then aligns any such series in one forward pass.
+
+    X is (series, channel, time), (series, time), or a list of arrays of unequal length, and NaN is
+    a missing value. `Settings` describes the parameters. `reference` is a series to align to, in
+    place of a learned template.
+    """
+
+    def __init__(
+        self,
+        *,
+        template_length: int | None = None,
+        channels: Sequence[int] | None = None,
+        n_clusters: int | None = None,
+        reference: ArrayLike | None = None,
+        free_ends: bool = False,
+        fixed_window: bool = False,
+        objective: Literal["default", "paper"] = "default",
+        lambda_var: float = Settings.lambda_var,
+        lambda_smooth: float = Settings.lambda_smooth,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        device: str = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.template_length = template_length
+        self.channels = channels
+        self.n_clusters = n_clusters
+        self.reference = reference
+        self.free_ends = free_ends
+        self.fixed_window = fixed_window
+        self.objective = objective
+        self.lambda_var = lambda_var
+        self.lambda_smooth = lambda_smooth
+        self.steps = steps
+        self.batch_size = batch_size
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+        """Train on X. A label of None, NaN or "" marks an unlabelled series."""
+        series = Series.parse(X)
+        labels, classes = encode_labels(y, len(series))
+        self.fit_collection(InMemory(series, classes, self.fixed_window))
+        if len(labels):
+            self.classes_ = labels
+        elif self.n_clusters:
+            self.classes_ = np.arange(self.n_clusters)
+        return self
+
+    def fit_collection(
+        self,
+        collection: Collection,
+        progress: Callable[[int, int], None] | None = None,
+        save_checkpoint: Callable[[bytes], None] | None = None,
+        checkpoint: bytes | None = None,
+    ) -> Self:
+        """Train on series that need not fit in memory; with all workers under torch.distributed."""
+        device = self._device()
+        seed = torch.tensor(check_random_state(self.random_state).randint(2**31), device=device)
+        reader = BlockReader(collection, int(parallel.copy_from_first_worker(seed)))
+        reference = (
+            None if self.reference is None else Series.parse([self.reference]).padded(slice(1))[0]
+        )
+        training = Training(reader, self._settings(), reference, int(seed), device)
+        if checkpoint:
+            training.restore(checkpoint)
+        for done in training.rounds():
+            if progress:
+                progress(done, training.steps)
+            if save_checkpoint and done % (CHECKPOINT_ROUNDS * ROUND_STEPS) == 0:
+                save_checkpoint(training.checkpoint())
+        self._finish(training, reader)
+        return self
+
+    def _finish(self, training: Training, reader: BlockReader) -> None:
+        aligner = self.aligner_ = training.aligner.requires_grad_(False)
+        if not reader.labels and len(aligner.templates) > 1:
+            learned = training.trainer.objective.templates
+            aligner.templates.fill_(torch.nan)
+            drivers = aligner.drivers
+            aligner.templates[:, drivers] = (
+                learned * aligner.scale[drivers] + aligner.offset[drivers]
+            )
+            calibration.average(aligner, reader)
+        if self.reference is None:
+            calibration.centre(aligner, reader)
+        calibration.average(aligner, reader)
+        clusters = [str(k) for k in range(self.n_clusters or 0)]
+        self.classes_ = np.array(reader.labels or clusters or ["all"])
+        self.n_series_ = len(reader.collection)
+        self.window_ = reader.collection.median_length
+        self.baseline_ = calibration.baseline(aligner, reader)
+        steps = [min(ROUND_STEPS * (i + 1), training.steps) for i in range(len(training.history))]
+        self.history_ = {"step": steps, "loss": [float(loss) for loss in training.history]}
+        self.provenance_: dict[str, Any] = {}
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The aligned series, in the input's units, on the template's samples."""
+        series = self._parse(X)
+        (aligned,) = self._map(lambda *batch: self.aligner_(*batch)[:1], series)
+        return aligned if series.has_channel_axis else aligned[:, 0]
+
+    def warps(self, X: Any) -> np.ndarray:
+        """gamma (series, T), such that aligned[i](s) = X[i](gamma[i](s))."""
+        return self._map(lambda *batch: self.aligner_.warps(*batch)[0], self._parse(X))[0]
+
+    def intermediate_warps(self, X: Any) -> np.ndarray:
+        """γ₁…γ_L (series, block, T): the warp after each block. The last is `warps(X)`."""
+        series = self._parse(X)
+        n_blocks = len(self.aligner_.network.blocks)
+        return np.stack(
+            self._map(lambda *batch: self.aligner_.warps(*batch, n_blocks)[0], series), 1
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of the nearest template; the first label for a series with nothing to compare."""
+        (index,) = self._map(lambda *batch: self.aligner_.describe(*batch)[2:3], self._parse(X))
+        return self.classes_[index.clip(0)]
+
+    def align(self, X: Any, lengths: np.ndarray | None = None) -> Alignment:
+        """All results of one pass. `lengths` spares finding each series' padding."""
+        series = self._parse(X)
+        return Alignment(*self._map(self.aligner_.describe, series, lengths))
+
+    def held_out(self, rows: ArrayLike) -> np.ndarray:
+        """Which of these rows of the training collection no gradient step saw."""
+        return is_held_out(np.asarray(rows), self.n_series_)
+
+    def anchor_to(self, previous: "ResNetTW", X: Any) -> Self:
+        """Move the templates onto the time axis of `previous`, so that landmarks keep their times."""
+        aligner, series = self.aligner_, self._parse(X)
+        cells, length = aligner.shape.cells, aligner.shape.length
+        before = previous.align(X)
+        wanted = torch.from_numpy(before.warp[before.status == 0].mean(0, dtype=float))
+        wanted = wanted @ basis(len(wanted) - 1, torch.linspace(0, 1, length, dtype=torch.float64))
+        totals = []
+        self._map(
+            lambda *batch: totals.append(calibration.total_knots(aligner, *batch)) or [], series
+        )
+        total = torch.stack(totals).sum(0)
+        knots = torch.linspace(0, 1, cells + 1, device=aligner.device)
+        old_times = knots @ aligner.expansion
+        calibration.retime(aligner, total[:-1] / total[-1], wanted.to(aligner.device))
+        from .warps import interpolate, invert
+
+        position = invert(old_times[None], (knots @ aligner.expansion)[None]).clamp(0, 1) * (
+            length - 1
+        )
+        aligner.templates.copy_(
+            interpolate(aligner.templates, position.expand(len(aligner.templates), -1))
+        )
+        return self
+
+    @property
+    def templates_(self) -> np.ndarray:
+        """(class, channel, T): the plain mean of each class's aligned training series."""
+        return self.aligner_.templates.cpu().numpy()
+
+    @property
+    def scale_(self) -> np.ndarray:
+        """Each channel's standard deviation in training."""
+        return self.aligner_.scale[:, 0].cpu().numpy()
+
+    @property
+    def template_length_(self) -> int:
+        return self.aligner_.shape.length
+
+    @property
+    def n_channels_(self) -> int:
+        return len(self.aligner_.scale)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of everything that decides this model's results."""
+        digest = hashlib.sha256(persistence.serialise(self.aligner_.state_dict()))
+        window = self.window_ if self.fixed_window else None
+        digest.update(
+            json.dumps([self.classes_.tolist(), asdict(self.aligner_.shape), window]).encode()
+        )
+        return digest.hexdigest()[:32]
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        settings = asdict(self._settings())
+        del settings["device"]
+        description = {
+            "fingerprint": self.fingerprint,
+            "settings": settings,
+            "architecture": asdict(self.aligner_.shape),
+            "classes": self.classes_.tolist(),
+            **{name: getattr(self, f"{name}_") for name in _SAVED},
+        }
+        tensors = self.aligner_.state_dict()
+        if self.reference is not None:
+            tensors["reference"] = torch.tensor(np.asarray(self.reference))
+        persistence.write(folder, description, tensors)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        description, tensors = persistence.read(folder)
+        reference = tensors.pop("reference").numpy() if "reference" in tensors else None
+        model = cls(**description["settings"], reference=reference)
+        n_classes, n_channels, _ = tensors["templates"].shape
+        model.aligner_ = Aligner(Architecture(**description["architecture"]), n_channels, n_classes)
+        model.aligner_.requires_grad_(False).load_state_dict(tensors)
+        model.classes_ = np.array(description["classes"])
+        for name in _SAVED:
+            setattr(model, f"{name}_", description[name])
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.target_tags.required = False
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _settings(self) -> Settings:
+        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if self.channels is not None:
+            values["channels"] = tuple(int(channel) for channel in self.channels)
+        return Settings(**values)
+
+    def _device(self) -> torch.device:
+        device = torch.device(
+            self.device if self.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+        )
+        if device.type == "cuda" and device.index is None:
+            return torch.device("cuda", torch.cuda.current_device())
+        return device
+
+    def _parse(self, X: Any) -> Series:
+        check_is_fitted(self, "aligner_")
+        series = Series.parse(X)
+        if series.n_channels != self.n_channels_:
+            raise ValueError(
+                f"The series have {series.n_channels} channels, and the model was trained on {self.n_channels_}."
+            )
+        return series
+
+    def _map(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        series: Series,
+        lengths: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        def lengths_of(signal: np.ndarray, rows: slice) -> np.ndarray:
+            if lengths is not None:
+                return np.maximum(lengths[rows], self.window_ * self.fixed_window)
+            return series.widths(rows) if self.fixed_window else observed_lengths(signal)
+
+        device = self._device()
+        if self.aligner_.device != device:
+            self.aligner_.to(device)
+        return map_batches(function, series, lengths_of, self.template_length_, device)
+
+
+_SAVED = ("n_series", "window", "baseline", "history", "provenance")

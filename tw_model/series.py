@@ -1,0 +1,112 @@
+"""Series as users pass them, turned into padded arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+Rows = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class Series:
+    """An array (series, channel, time), or a list of (channel, time) arrays of any length."""
+
+    values: np.ndarray | list[np.ndarray]
+    has_channel_axis: bool
+    """Whether the user's own layout had one; results come back in the same layout."""
+
+    @classmethod
+    def parse(cls, X: Any) -> "Series":
+        if isinstance(X, list | tuple) or (getattr(X, "dtype", None) == "O" and X.ndim == 1):
+            return cls._parse_list([_as_floats(item) for item in X])
+        array = _as_floats(X)
+        if array.ndim not in (2, 3) or 0 in array.shape:
+            raise ValueError(
+                f"X has shape {array.shape}. Reshape your data to (series, time) or "
+                "(series, channel, time), with at least one of each."
+            )
+        return cls(array if array.ndim == 3 else array[:, None], array.ndim == 3)
+
+    @classmethod
+    def _parse_list(cls, items: list[np.ndarray]) -> "Series":
+        layouts = {item.shape[:-1] if item.ndim else None for item in items}
+        if len(layouts) != 1 or items[0].ndim not in (1, 2):
+            raise ValueError(
+                "X must list one or more series, all (time,) or all (channel, time) with the same "
+                "channels. Reshape your data."
+            )
+        return cls([np.atleast_2d(item) for item in items], items[0].ndim == 2)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.values[0])
+
+    @property
+    def dtype(self) -> np.dtype:
+        if isinstance(self.values, list):
+            return np.result_type(*{item.dtype for item in self.values})
+        return self.values.dtype
+
+    def widths(self, rows: slice = slice(None)) -> np.ndarray:
+        """The samples that each series was given with, padding included."""
+        chosen = self.values[rows]
+        if isinstance(chosen, list):
+            return np.array([item.shape[1] for item in chosen])
+        return np.full(len(chosen), chosen.shape[2])
+
+    def padded(self, rows: slice) -> np.ndarray:
+        chosen = self.values[rows]
+        if not isinstance(chosen, list):
+            return chosen
+        widths = self.widths(rows)
+        dtype = np.result_type(*{item.dtype for item in chosen})
+        array = np.full((len(chosen), self.n_channels, max(1, widths.max())), np.nan, dtype)
+        for row, item in zip(array, chosen, strict=True):
+            row[:, : item.shape[1]] = item
+        return array
+
+    def batches(self, max_samples: int, min_width: int) -> Iterator[slice]:
+        """Runs of rows that hold at most `max_samples` once padded, or else one row."""
+        start = 0
+        while start < len(self):
+            most = max(1, max_samples // (self.n_channels * min_width))
+            width = np.maximum.accumulate(self.widths(slice(start, start + most)))
+            samples = width * np.arange(1, len(width) + 1) * self.n_channels
+            stop = start + max(1, int(np.searchsorted(samples, max_samples, "right")))
+            yield slice(start, stop)
+            start = stop
+
+
+def _as_floats(values: ArrayLike) -> np.ndarray:
+    # The checks cost more than aligning a series, and plain float arrays need none.
+    if type(values) is np.ndarray and values.dtype in (np.float32, np.float64):
+        return values
+    if np.ma.isMaskedArray(values):
+        values = np.ma.asarray(values, dtype=float).filled(np.nan)
+    if np.isscalar(values):
+        return np.asarray(values, dtype=float)
+    return check_array(
+        values,
+        dtype=(np.float64, np.float32),
+        ensure_2d=False,
+        allow_nd=True,
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+    )
+
+
+def observed_lengths(signal: np.ndarray) -> np.ndarray:
+    """Samples up to the last one observed in any channel of (series, channel, time)."""
+    lengths = np.full(len(signal), signal.shape[2])
+    padded = np.isnan(signal[:, :, -1]).all(1)
+    if padded.any():
+        observed = ~np.isnan(signal[padded]).all(1)[:, ::-1]
+        lengths[padded] = (signal.shape[2] - observed.argmax(1)) * observed.any(1)
+    return lengths

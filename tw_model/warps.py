@@ -1,0 +1,53 @@
+"""Piecewise-linear warps, held as their values at evenly spaced knots: (batch, cells + 1)."""
+
+import torch
+from torch import Tensor
+
+
+def interpolate(values: Tensor, position: Tensor) -> Tensor:
+    """Read `values` (batch, channel, time) at fractional samples (batch, n), which must be in range.
+
+    A whole position reads one sample alone, so NaN spreads only to outputs that depend on it.
+    """
+    shape = (-1, values.shape[1], -1)
+    position = position[:, None]
+    below = values.gather(2, position.int().expand(shape))
+    above = values.gather(2, position.ceil().int().expand(shape))
+    return torch.lerp(below, above, position.frac().to(values.dtype))
+
+
+def identity(n_knots: int, like: Tensor) -> Tensor:
+    return torch.linspace(0, 1, n_knots, dtype=like.dtype, device=like.device)
+
+
+def from_slopes(slopes: Tensor) -> Tensor:
+    """The warp of [0, 1] onto itself whose slope in each cell is proportional to `slopes`."""
+    total = slopes.cumsum(-1)
+    return torch.nn.functional.pad(total / total[..., -1:], (1, 0))
+
+
+def compose(outer: Tensor, inner: Tensor) -> Tensor:
+    """outer∘inner at the knots of `inner`."""
+    return interpolate(outer[:, None], inner.clamp(0, 1) * (outer.shape[1] - 1))[:, 0]
+
+
+def invert(warp: Tensor, at: Tensor) -> Tensor:
+    """warp⁻¹ at the times `at` (batch, n), exactly; the end cells continue beyond the ends."""
+    cells = warp.shape[1] - 1
+    cell = (torch.searchsorted(warp.contiguous(), at.contiguous()) - 1).clamp(0, cells - 1)
+    left, right = warp.gather(1, cell), warp.gather(1, cell + 1)
+    return (cell + (at - left) / (right - left)) / cells
+
+
+def basis(cells: int, at: Tensor) -> Tensor:
+    """The matrix that evaluates warps at the fixed times `at`: `warp @ basis(cells, at)`."""
+    position = at * cells
+    cell = position.floor().clamp(0, cells - 1)
+    knot = torch.arange(cells + 1, device=at.device)[:, None]
+    return (knot == cell) * (cell + 1 - position) + (knot == cell + 1) * (position - cell)
+
+
+def cosines(n_waves: int, n_points: int) -> Tensor:
+    """The first `n_waves` cosines with zero mean and unit power, for building smooth curves."""
+    centres = (torch.arange(n_points) + 0.5) / n_points
+    return 2**0.5 * torch.cos(torch.pi * torch.arange(1, n_waves + 1)[:, None] * centres)
