@@ -1,0 +1,167 @@
+"""The layout of a table with a header, from its names and its first rows."""
+
+from typing import Literal
+
+import numpy as np
+
+from tw_storage.options import ReadOptions
+from tw_storage.readers import names
+from tw_storage.readers.headers import sample_columns
+from tw_storage.readers.layout import Layout
+from tw_storage.readers.unassigned import FEW_COLUMNS, Unassigned
+
+TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
+CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg"}
+
+
+def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
+    index = columns.take(*filter(names.is_index, columns.left))
+    order = columns.cells.table.column_names
+    # Setting these aside first spares a look at each of a wide table's thousands.
+    groups = sample_columns(layout.signal or list(columns.left))
+    numbered = columns.take(*(name for group in groups.values() for name in group))
+    if not options.id_column:
+        layout.ids = columns.take(names.first_named(columns.left, names.ID))
+    if not options.label_column:
+        layout.label = columns.take(_label(columns, has_signal=bool(layout.signal or groups)))
+    numeric = {*numbered, *_measured(columns)}
+    signal = layout.signal or [name for name in order if name in numeric]
+    if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
+        groups = {}
+    index_of = {columns.kind(name): name for name in index}
+    if "time" in index_of:
+        columns.left[index_of["time"]] = None
+
+    if lists := [name for name in layout.signal or columns.left if columns.kind(name) == "list"]:
+        if not options.time_column:
+            layout.time = columns.take(next(filter(names.is_time, lists), None))
+        layout.form = "list"
+        layout.channels = {name: [name] for name in lists if name not in layout.time}
+    elif (layout.form or _form(layout, columns, groups, len(signal))) == "wide":
+        if len({len(group) for group in groups.values()}) > 1:
+            raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
+        if not layout.ids and not options.id_column:
+            layout.ids = columns.take(index_of.get("text"))
+        layout.form, layout.others, layout.time = "wide", layout.time, []
+        layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()), signal)}
+    else:
+        _complete_long(layout, columns, options, signal)
+    columns.take(*layout.signal_columns)
+    layout.others += columns.left
+
+
+def _label(columns: Unassigned, has_signal: bool) -> str | None:
+    """'y' and 'target' are labels beside t0, t1, ..., but in a long table often the signal."""
+    maybe = [
+        name
+        for name in columns.left
+        if names.plain(name) in names.LABEL_IF_NOT_SIGNAL and columns.kind(name) != "list"
+        if has_signal
+        or columns.kind(name) == "text"
+        or columns.of_kind("list")
+        or (names.plain(name) == "target" and len(_measured(columns)) > 1)
+        if columns.kind(name) == "text" or columns.is_whole(name)
+    ]
+    return names.first_named(columns.left, names.LABEL) or next(iter(maybe), None)
+
+
+def _entities(columns: Unassigned) -> list[str]:
+    """Columns that name something. A 'sensor' full of fractions does not."""
+    return [
+        name
+        for name in filter(names.is_entity, columns.left)
+        if columns.kind(name) != "number"
+        or names.plain(name).endswith("id")
+        or not columns.has_fractions(name)
+    ]
+
+
+def _measured(columns: Unassigned) -> list[str]:
+    excluded = {*_entities(columns), *_times(columns)}
+    return [name for name in columns.of_kind("number", "empty") if name not in excluded]
+
+
+def _times(columns: Unassigned) -> list[str]:
+    """Columns that may be the time, the likeliest first."""
+    named = sorted(filter(names.is_time, columns.left), key=names.time_rank)
+    times = named + [name for name in columns.of_kind("time") if name not in named]
+    # Beside another time, 'T' is a temperature.
+    return [name for name in times if name != "T"] or times
+
+
+def _form(
+    layout: Layout, columns: Unassigned, groups: dict[str, list[str]], count: int
+) -> Literal["wide", "long"]:
+    prefixes = {*map(names.plain, groups)}
+    timed, few = bool(_times(columns)), count < FEW_COLUMNS
+    ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
+    if count < 2 or (prefixes and prefixes <= CHANNEL_PREFIXES):
+        return "long"
+    # Beside a time, T1, T2 and T3 may well be temperatures.
+    is_doubtful = timed and few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
+    if prefixes and prefixes <= TIME_PREFIXES and not is_doubtful:
+        return "wide"
+    if ids_repeat:
+        # Many numbered columns and no time: a wide table, whose duplicate id will be named.
+        return "wide" if prefixes and not timed and not few else "long"
+    if timed and not prefixes:
+        return "long"
+    if layout.ids or (layout.label and prefixes and not timed) or (prefixes == {""} and not timed):
+        return "wide"
+    if few and (timed or not prefixes):
+        return "long"
+    if not few and len(prefixes) == 1 and not timed:
+        return "wide"
+    raise columns.unclear_layout()
+
+
+def _complete_long(
+    layout: Layout, columns: Unassigned, options: ReadOptions, signal: list[str]
+) -> None:
+    if not options.time_column:
+        layout.time = columns.take(*_time(columns))
+    if not layout.ids and not options.id_column:
+        layout.ids = columns.take(*_id(columns, layout.time))
+    if not (layout.time or layout.signal or options.time_column) and len(signal) > 1:
+        _refuse_unnamed_time(columns, signal, layout.ids)
+    layout.form, layout.channels = "long", {name: [name] for name in signal}
+
+
+def _time(columns: Unassigned) -> list[str]:
+    times = _times(columns)
+    dates = [name for name in times if columns.kind(name) == "time"]
+    clocks = list(filter(columns.is_clock, dates))
+    if len(dates) == 2 and len(clocks) == 1:
+        return [*(name for name in dates if name not in clocks), *clocks]
+    return times[:1]
+
+
+def _id(columns: Unassigned, time: list[str]) -> list[str]:
+    """The id of a long table that has no column called so."""
+    entities = _entities(columns)
+    varying = [name for name in entities if columns.distinct([name]) > 1]
+    if len(varying) > 1:
+        # One that determines all others, as a meter does its site, loses nothing.
+        finest = [n for n in varying if columns.distinct([n]) == columns.distinct(varying)]
+        if not finest:
+            raise columns.error(
+                f"a series may be one {' or one '.join(varying)}, or a combination; "
+                "give --id-column once for each column of the id"
+            )
+        return sorted(finest, key=lambda name: not names.plain(name).endswith("_id"))[:1]
+    if not varying and time and columns.repeats(time):
+        texts = [name for name in columns.of_kind("text") if columns.distinct([name]) > 1]
+        return texts if len(texts) == 1 else []
+    return varying or [name for name in entities if names.plain(name).endswith("_id")][:1]
+
+
+def _refuse_unnamed_time(columns: Unassigned, signal: list[str], ids: list[str]) -> None:
+    """A column that rises steadily through the first series is no signal to take unasked."""
+    key = np.asarray(columns.cells.ids(ids) or np.zeros(len(columns.cells)))
+    for name, values in zip(signal, columns.cells.numbers(signal), strict=True):
+        steps = np.diff(np.sort(values[key == key[0]]))
+        in_order = (np.diff(values[key == key[0]]) > 0).all()
+        if len(steps) >= 4 and steps.min() > 0 and np.ptp(steps) <= in_order * steps.mean():
+            raise columns.error(
+                f"column {name} may be the time; give --time-column {name} or --time-column none"
+            )

@@ -1,0 +1,196 @@
+"""Read many inputs as one collection, and give each series its id and label."""
+
+import os
+import posixpath
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tw_storage.batch import SeriesBatch
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers.files import File, find_files
+from tw_storage.readers.labels import read_labels
+from tw_storage.readers.pieces import Piece
+from tw_storage.readers.source import MODULES, Run, reader_of
+
+if TYPE_CHECKING:
+    from tw_storage.readers.samples import Samples
+
+SMALL_FILE_BYTES = 1 << 20
+"""A file up to this size is one task. A larger one is split by its reader."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    name: str
+    data: Any
+
+    @property
+    def url(self) -> str:
+        return self.name
+
+
+Input = File | InMemory
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Every series of these inputs has been yielded."""
+
+    inputs: Sequence[Input]
+
+
+def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:  # noqa: B008
+    """The series that `ingest` would store, in batches, without a store."""
+    found = find_inputs(inputs, options)
+    if not found:
+        raise no_inputs(inputs)
+    for piece in read_inputs(with_unique_names(found), options, map):
+        if isinstance(piece, Piece):
+            yield piece.batch
+
+
+def find_inputs(inputs: Any, options: ReadOptions) -> Sequence[Input]:
+    """`inputs` is a location, several, or one object that holds data."""
+    many = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if all(isinstance(one, str | os.PathLike) for one in many):
+        return find_files(many, options)
+    return [InMemory(type(inputs).__name__.lower(), inputs)]
+
+
+def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> list[Input]:
+    """Put folders in front of each file's name until it is unlike all others."""
+    names: dict[str, str] = {}
+    depth = 0
+    while unnamed := [one.url for one in inputs if one.url not in names]:
+        depth += 1
+        tails = {url: "/".join(url.split("/")[-depth:]) for url in unnamed}
+        count = Counter(tails.values())
+        names |= {
+            url: tail
+            for url, tail in tails.items()
+            if tail == url or (count[tail] == 1 and tail not in taken)
+        }
+    return [replace(one, name=names[one.url]) for one in inputs]
+
+
+def no_inputs(inputs: Any) -> InputError:
+    shown = ", ".join(map(str, inputs)) if isinstance(inputs, list | tuple) else inputs
+    kinds = " ".join(suffix for suffix in MODULES if suffix != ".txt")
+    return InputError(f"{shown}: holds no input files; the known kinds are {kinds}")
+
+
+def read_inputs(
+    inputs: Sequence[Input], options: ReadOptions, run: Run
+) -> Iterator[Piece | Finished]:
+    """Inputs in order, but long tables last and together, since a series may span several."""
+    labels = read_labels(options.labels, len(inputs), options) if options.labels else None
+    folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
+    seen: Counter[str] = Counter()
+    for piece in _pieces(inputs, options, run):
+        if isinstance(piece, Finished):
+            if labels is not None and seen.total() != len(labels):
+                raise InputError(
+                    f"{options.labels}: has {len(labels)} labels for {seen.total()} series"
+                )
+            yield piece
+            continue
+        facts, file = piece.facts, piece.facts.file[0]
+        rows = range(seen[file], seen[file] + len(facts.row))
+        if facts.ids is None:
+            facts = replace(facts, ids=np.array([f"{file}:{row}" for row in rows], dtype=object))
+        if labels is not None:
+            if rows.stop > len(labels):
+                raise InputError(
+                    f"{options.labels}: has only {len(labels)} labels, too few for {file}"
+                )
+            facts = replace(facts, labels=labels[rows.start : rows.stop])
+        elif folders:
+            facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
+        seen[file] = rows.stop
+        yield replace(piece, facts=facts)
+
+
+def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
+    with ExitStack() as cleanup:
+        sorter, pooled = None, {}
+        for one, parts in _parts(inputs, options, run):
+            for part in parts:
+                if isinstance(part, Piece):
+                    yield part
+                    continue
+                from tw_storage.readers.sorting import Sorter
+
+                sorter = sorter or Sorter(cleanup)
+                sorter.add(part)
+                pooled[one.name] = one
+            if one.name not in pooled:
+                yield Finished([one])
+        if sorter:
+            from tw_storage.readers.recordings import read_recordings
+
+            yield from read_recordings(sorter.recordings(), options)
+            yield Finished(list(pooled.values()))
+
+
+def _parts(
+    inputs: Sequence[Input], options: ReadOptions, run: Run
+) -> Iterator[tuple[Input, Iterable["Piece | Samples"]]]:
+    def is_small(one: Input) -> bool:
+        return isinstance(one, File) and one.size <= SMALL_FILE_BYTES
+
+    for small, run_of_inputs in groupby(inputs, is_small):
+        group = list(run_of_inputs)
+        if small:
+            yield from zip(group, run(partial(_read_whole, options), group), strict=True)
+        else:
+            yield from ((one, _read(one, options, run)) for one in group)
+
+
+def _read_whole(options: ReadOptions, one: Input) -> list["Piece | Samples"]:
+    return list(_read(one, options, map))
+
+
+def _read(one: Input, options: ReadOptions, run: Run) -> Iterator["Piece | Samples"]:
+    with _naming_faults(one.name):
+        if isinstance(one, File):
+            parts = reader_of(one)(one, options, run)
+        else:
+            from tw_storage.readers.objects import read_object
+
+            parts = read_object(one.name, one.data, options)
+        first = next(parts, None)
+        if first is None:
+            raise InputError(f"{one.name}: has no rows of data")
+        yield first
+        yield from parts
+
+
+@contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
+    """Libraries do not say which file they choked on."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        # A fault of the disk or the network may pass, so it stays what it is.
+        if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name}: cannot be read; is it truncated or damaged? ({cause})"
+        ) from error
+
+
+def _folder(one: Input) -> str:
+    return posixpath.basename(posixpath.dirname(one.path)) if isinstance(one, File) else ""

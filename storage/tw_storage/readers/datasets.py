@@ -1,0 +1,60 @@
+"""xarray's datasets, whose named axes say which is which."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import xarray as xr
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers import names
+from tw_storage.readers.arrays import CHANNEL, read_arrays
+from tw_storage.readers.pieces import Piece
+from tw_storage.readers.source import Run
+
+CHANNEL_AXES = (*CHANNEL, "variable", "feature", "features", "lead", "axis", "component")
+
+
+def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run) -> Iterator[Piece]:
+    variables = {str(name): variable for name, variable in dataset.variables.items()}
+    if not variables:
+        raise InputError(f"{file}: is empty")
+    asked = names.resolve(options.signal, variables, file, "--signal")
+    widest = max((variables[name] for name in asked or variables), key=lambda v: v.ndim)
+    axes = [str(axis) for axis in widest.dims]
+    time = _time_axis(axes, variables, options)
+    rest = [axis for axis in axes if axis != time]
+    channel = (names.first_named(rest, CHANNEL_AXES) or rest[-1]) if len(rest) > 1 else None
+    channel = channel or names.first_named(rest, CHANNEL_AXES)
+    series = next((axis for axis in rest if axis != channel), None)
+    order = [axis for axis in (series, channel, time) if axis]
+    is_cut = options.events or options.period
+    if is_cut and series:
+        channel = series
+    arrays = {
+        name: variable.transpose(*order, ..., missing_dims="ignore")
+        for name, variable in variables.items()
+        if {*axes} >= {*variable.dims}
+        and (variable.ndim == len(axes) or variable.dims[:1] == (series,) or name in axes)
+    }
+    if channel and not series and not is_cut:
+        arrays = {n: v.set_dims(["", *v.dims]) if v.ndim == 2 else v for n, v in arrays.items()}
+    if channel in arrays:
+        arrays["channel"] = arrays.pop(channel)
+    guessed = {
+        "time_column": options.time_column or (time if time in arrays else None),
+        "time_axis": 2,
+    }
+    if series in arrays and not options.id_column:
+        guessed["id_column"] = (names.first_named(arrays, names.ID) or series,)
+    return read_arrays(file, arrays, replace(options, **guessed), run)
+
+
+def _time_axis(axes: list[str], variables: dict[str, xr.Variable], options: ReadOptions) -> str:
+    if options.time_column in variables:
+        return str(variables[options.time_column].dims[-1])
+    if options.time_axis and len(axes) == 3:
+        return axes[options.time_axis]
+    # 'sample' and 'date' may as well count the series, so they do not decide.
+    named = names.first_named(axes, (name for name in names.TIME if name not in ("sample", "date")))
+    return named or axes[-1]

@@ -1,0 +1,151 @@
+"""Find the input files that paths, folders, globs and URLs stand for."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from glob import has_magic
+from typing import IO, Any
+
+import fsspec
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers.source import MODULES, format_of
+
+Location = str | os.PathLike[str]
+ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
+
+
+@dataclass(frozen=True)
+class File:
+    """One input. A WFDB record or a Zarr folder counts as one, with several members."""
+
+    fs: AbstractFileSystem
+    path: str
+    format: str
+    name: str
+    """The end of the path, long enough to be unique. Ids and messages use it."""
+    size: int
+    modified: float
+    version: str
+    """Changes whenever a member is written."""
+    members: tuple[str, ...]
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def url(self) -> str:
+        return self.path if self.is_local else self.fs.unstrip_protocol(self.path)
+
+    def open(self) -> IO[bytes]:
+        return self.fs.open(self.path, compression="infer")
+
+
+def find_files(locations: Iterable[Location], options: ReadOptions) -> list[File]:
+    """Each input once, in the order given. A folder or glob may hold none."""
+    beside = {locate(other)[1] for other in (options.events, options.labels) if other}
+    files: dict[str, File] = {}
+    for location in locations:
+        fs, path = locate(location)
+        fs.invalidate_cache()
+        if fs.isfile(path) or (fs.isdir(path) and _is_zarr(fs, path)):
+            paths = [path]
+        elif fs.isdir(path):
+            paths = sorted(_walk(fs, path), key=_natural_order)
+        elif has_magic(path):
+            paths = sorted(_glob(fs, path), key=_natural_order)
+        else:
+            raise InputError(f"{os.fspath(location)}: no such file or folder")
+        for found in paths:
+            if found not in beside:
+                file = inspect_file(fs, found, options)
+                files.setdefault(file.url, file)
+    return list(files.values())
+
+
+def find_file(location: Location, options: ReadOptions) -> File:
+    """A file that accompanies the inputs, such as their labels."""
+    fs, path = locate(location)
+    if not fs.isfile(path):
+        raise InputError(f"{os.fspath(location)}: no such file")
+    return inspect_file(fs, path, options)
+
+
+def locate(location: Location) -> tuple[AbstractFileSystem, str]:
+    fs, path = fsspec.url_to_fs(os.fspath(location))
+    if isinstance(fs, LocalFileSystem):
+        # Only the folder is resolved: a link's own name says what kind of file it is.
+        folder, name = posixpath.split(posixpath.normpath(path))
+        path = posixpath.join(os.path.realpath(folder), name)
+    return fs, path.rstrip("/")
+
+
+def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> File:
+    kind = "zarr" if fs.isdir(path) else format_of(path)
+    if kind is None:
+        raise InputError(f"{path}: unknown kind of file; the known ones are {' '.join(MODULES)}")
+    if kind == "zarr":
+        members = sorted(fs.find(path))
+    elif kind == "wfdb":
+        stem = path[: -len(".hea")]
+        members = [path, *filter(fs.exists, (f"{stem}.dat", f"{stem}.{options.annotator}"))]
+    else:
+        members = [path]
+    infos = [fs.info(member) for member in members]
+    size = sum(info["size"] for info in infos)
+    modified = max(map(_modified, infos), default=0.0)
+    tags = {info["ETag"] for info in infos if "ETag" in info}
+    version = f"{size} {max(tags) if len(tags) == 1 else modified}"
+    return File(fs, path, kind, posixpath.basename(path), size, modified, version, tuple(members))
+
+
+def _walk(fs: AbstractFileSystem, folder: str) -> Iterator[str]:
+    for entry in fs.ls(folder, detail=True):
+        path = entry["name"].rstrip("/")
+        # Notes and READMEs are .txt more often than data is, so such files must be named.
+        if path != folder and not path.lower().endswith(".txt"):
+            yield from _inputs_at(fs, path, entry["type"] == "directory")
+
+
+def _glob(fs: AbstractFileSystem, pattern: str) -> Iterator[str]:
+    for path, entry in fs.glob(pattern, detail=True).items():
+        yield from _inputs_at(fs, path, entry["type"] == "directory")
+
+
+def _inputs_at(fs: AbstractFileSystem, path: str, is_folder: bool) -> Iterator[str]:
+    name = posixpath.basename(path)
+    if name.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log")):
+        return
+    if not is_folder:
+        if format_of(name):
+            yield path
+    elif not _is_zarr(fs, path):
+        yield from _walk(fs, path)
+    elif not _is_our_store(fs, path):
+        yield path
+
+
+def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
+    return any(fs.exists(f"{folder}/{marker}") for marker in ZARR_MARKERS)
+
+
+def _is_our_store(fs: AbstractFileSystem, folder: str) -> bool:
+    root = f"{folder}/zarr.json"
+    return fs.exists(root) and "resnet_tw" in json.loads(fs.cat_file(root)).get("attributes", {})
+
+
+def _modified(info: dict[str, Any]) -> float:
+    moment = info.get("mtime") or info.get("LastModified") or info.get("created") or 0.0
+    return moment if isinstance(moment, int | float) else moment.timestamp()
+
+
+def _natural_order(path: str) -> list[Any]:
+    """Sort part-2 before part-10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path))]

@@ -1,0 +1,29 @@
+"""Labels that come in a file of their own."""
+
+import numpy as np
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers import names
+from tw_storage.readers.arrays import is_vector
+from tw_storage.readers.files import find_file
+from tw_storage.readers.npy import NpyArray
+from tw_storage.readers.text import line_blocks
+from tw_storage.readers.vectors import as_text
+
+
+def read_labels(location: str, input_count: int, options: ReadOptions) -> np.ndarray:
+    file = find_file(location, options)
+    if input_count > 1:
+        raise InputError(f"{file.name}: --labels fits one new input, but there are {input_count}")
+    if file.format == "npy":
+        array = NpyArray.of(file.name, file.open, file.size)
+        if not is_vector(array):
+            raise InputError(f"{file.name}: has shape {array.shape}, not one label a series")
+        return as_text(array[:])
+    if file.format != "delimited":
+        raise InputError(f"{file.name}: --labels takes a .npy file, or text with a label a line")
+    text = "".join(block.text for block in line_blocks(file, options))
+    labels = as_text(np.array([line.strip(' "') for line in text.rstrip().split("\n")], object))
+    has_header = names.plain(labels[0]) in names.LABEL + names.LABEL_IF_NOT_SIGNAL
+    return labels[1:] if has_header and labels[0] not in labels[1:] else labels

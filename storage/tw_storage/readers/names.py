@@ -1,0 +1,81 @@
+"""What the name of a column or variable says about its role."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from tw_storage.errors import InputError
+
+ID = ("series_id", "id", "unique_id", "item_id", "series", "ids", "series_ids")
+LABEL = ("label", "labels", "class", "class_label", "class_name", "category")
+LABEL_IF_NOT_SIGNAL = ("target", "y")
+TIME = (
+    *("timestamp", "timestamps", "time_stamp", "datetime", "date_time", "time", "times", "t"),
+    *("ts", "ds", "seconds", "elapsed", "elapsed_time", "timestep", "time_step", "timepoint"),
+    *("step", "frame", "sample", "date"),
+)
+TIME_UNIT = re.compile(r"_(s|sec|secs|seconds|ms|us|ns|min|h|utc|local|index|idx)$")
+ENTITY = (
+    *("subject", "patient", "participant", "user", "site", "station", "meter", "device"),
+    *("sensor", "machine", "session", "trial", "batch", "run", "record", "recording", "cycle"),
+    *("name", "group", "fold", "split"),
+)
+
+
+def plain(name: str) -> str:
+    """'Series ID', 'seriesId' and ' series_id' are one name."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[^\W_]+", words.casefold()))
+
+
+def first_named(names: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The name that comes first in `wanted`."""
+    by_plain = {plain(name): name for name in names}
+    return next((by_plain[name] for name in wanted if name in by_plain), None)
+
+
+def time_rank(name: str) -> int:
+    """Lower is likelier to be a sample's time. A unit may follow, as in 'Time (s)'."""
+    bare = TIME_UNIT.sub("", plain(name))
+    return TIME.index(bare) if bare in TIME else len(TIME)
+
+
+def is_time(name: str) -> bool:
+    return time_rank(name) < len(TIME)
+
+
+def is_entity(name: str) -> bool:
+    """Whether the name is that of an identifier, which is never signal even if it is a number."""
+    return plain(name) in ID + ENTITY or plain(name).endswith("_id")
+
+
+def is_index(name: str) -> bool:
+    """The row index that pandas and R write, or another column without a name."""
+    return re.fullmatch(r"(index|unnamed_\d+|index_level_\d)?", plain(name)) is not None
+
+
+def resolve(asked: Iterable[str], names: Collection[str], file: str, flag: str) -> list[str]:
+    """The names that the user gave for a flag, as this file spells them."""
+    found = []
+    for name in asked:
+        if match := name if name in names else first_named(names, [plain(name)]):
+            found.append(match)
+        elif name != "none":
+            raise InputError(f"{file}: {flag} names {name!r}, but there are only {listed(names)}")
+    return found
+
+
+def choose(
+    asked: str | None, guess: str | None, names: Collection[str], file: str, flag: str
+) -> str | None:
+    """What the user asked for, which may be 'none', or else the guess."""
+    return guess if asked is None else next(iter(resolve([asked], names, file, flag)), None)
+
+
+def described(what: str, roles: Mapping[str, Collection[str]]) -> str:
+    found = (f"{role}: {listed(columns)}" for role, columns in roles.items() if any(columns))
+    return "; ".join([what, *found])
+
+
+def listed(names: Collection[str]) -> str:
+    shown = list(names) if len(names) <= 8 else [*list(names)[:6], "...", list(names)[-1]]
+    return ", ".join(" ".join(name.split()) for name in shown)

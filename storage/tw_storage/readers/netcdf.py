@@ -1,0 +1,17 @@
+"""NetCDF files, through xarray."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from tw_storage.options import ReadOptions
+from tw_storage.readers.datasets import read_dataset
+from tw_storage.readers.files import File
+from tw_storage.readers.pieces import Piece
+from tw_storage.readers.source import Run
+
+
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
+    # An open file cannot go to other machines, so it is read here.
+    with file.open() as stream, xr.open_dataset(stream, cache=False) as dataset:
+        yield from read_dataset(file.name, dataset, options, map)

@@ -1,0 +1,33 @@
+"""NumPy's .npz archives."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tw_storage.options import ReadOptions
+from tw_storage.readers.arrays import read_arrays
+from tw_storage.readers.files import File
+from tw_storage.readers.npy import NpyArray
+from tw_storage.readers.pieces import Piece
+from tw_storage.readers.source import Run
+
+
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
+    """A compressed member has no random access, so members are unpacked and read locally."""
+    with tempfile.TemporaryDirectory() as folder:
+        arrays = {}
+        with file.open() as stream, zipfile.ZipFile(stream) as archive:
+            for number, member in enumerate(archive.infolist()):
+                name = member.filename.removesuffix(".npy")
+                if name in options.ignore_columns:
+                    continue
+                path = Path(folder, str(number))
+                with archive.open(member) as packed, path.open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                opener = partial(path.open, "rb")
+                arrays[name] = NpyArray.of(f"{file.name}, {name}", opener, member.file_size)
+        yield from read_arrays(file.name, arrays, replace(options, ignore_columns=()), map)

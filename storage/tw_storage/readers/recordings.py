@@ -1,0 +1,196 @@
+"""Make series of ordered samples: one of each record, or one of each cycle."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers import names
+from tw_storage.readers.cycles import AtEvents, ByPeriod, Cuts, Cutter, Events, Whole, boundaries
+from tw_storage.readers.events import read_events
+from tw_storage.readers.pieces import Facts, Piece, check_size, ragged_pieces
+from tw_storage.readers.samples import Recordings, Samples, joined
+
+
+def read_recordings(
+    recordings: Recordings, options: ReadOptions, events: Mapping[str, Events] | None = None
+) -> Iterator[Piece]:
+    cutter = _cutter(recordings, options, events)
+    pieces = _pieces(recordings, cutter, options)
+    if not isinstance(cutter, AtEvents):
+        yield from pieces
+        return
+    last = next(pieces, None)
+    if last is None:
+        raise InputError(
+            f"{recordings.like.file}: no whole cycle lies inside it; check the events' records and "
+            "times, and that --window is in the recording's unit of time"
+        )
+    for piece in pieces:
+        yield last
+        last = piece
+    # Only now is it known how many events gave no cycle, and the user should hear of them.
+    if lost := sum(len(own.at) for own in cutter.events.values()) - cutter.kept:
+        layout = f"{last.facts.layout}; events left out, with no whole cycle: {lost}"
+        last = replace(last, facts=replace(last.facts, layout=layout))
+    yield last
+
+
+def _cutter(
+    recordings: Recordings, options: ReadOptions, events: Mapping[str, Events] | None
+) -> Cutter:
+    if options.period:
+        return ByPeriod(recordings, options.period)
+    if options.events:
+        events = read_events(options.events, recordings, options)
+    if events is not None:
+        return AtEvents(recordings, events, options.window)
+    if options.window:
+        raise InputError(f"{recordings.like.file}: --window needs a table of --events")
+    return Whole(recordings)
+
+
+def _pieces(recordings: Recordings, cutter: Cutter, options: ReadOptions) -> Iterator[Piece]:
+    held: list[pa.Table] = []
+    roles, offset = None, 0
+    for chunk, following in pairwise(chain(recordings.chunks, [None])):
+        table = joined([*held, chunk]).combine_chunks()
+        _check_times(recordings, table)
+        cuts = cutter.cut(table, offset, final=following is None)
+        for some in (some for some in cuts if some.ids):
+            roles = roles or _Roles.of(recordings, table, some, cutter.description, options)
+            yield from _gather(recordings, roles, table, some, options)
+        held = [table[cuts[-1].needed_from :]]
+        if len(held[0]):
+            check_size(_where(recordings, held[0], 0), 1, len(held[0]))
+            record_start = boundaries(table["record"].to_numpy())[-2]
+            offset = cuts[-1].needed_from - record_start + (0 if record_start else offset)
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """Which columns are signal and which describe a series. Only whole series show that."""
+
+    channels: list[str]
+    facts: list[str]
+    layout: str
+
+    @classmethod
+    def of(
+        cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str, options: ReadOptions
+    ) -> "_Roles":
+        channels = [f"channel:{name}" for name in recordings.like.channels]
+        facts = [name for name in table.column_names if name.startswith("fact:")]
+        edges = boundaries(table["record"].to_numpy())
+        steady = [
+            name
+            for name in ([] if options.signal else channels)
+            if _is_per_record(table[name], edges)
+        ]
+        steady = steady if steady != channels else []
+        varying = [
+            name
+            for name in (facts if cuts.anchors is None else [])
+            # A label or a subject that changes is a fault, which `_gather` names.
+            if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
+            if _change(table[name], cuts) is not None
+        ]
+        notes = {"not signal, being constant in each series": steady}
+        notes["left out, since they change within a series"] = varying
+        said = [
+            f"{why}: {names.listed([*map(_bare, some)])}" for why, some in notes.items() if some
+        ]
+        return cls(
+            [name for name in channels if name not in steady],
+            [name for name in facts if name not in varying] + steady,
+            "; ".join(filter(None, [recordings.like.layout, *said, cut])),
+        )
+
+
+def _gather(
+    recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts, options: ReadOptions
+) -> Iterator[Piece]:
+    anchors = cuts.starts if cuts.anchors is None else cuts.anchors
+    columns = {}
+    unseen = [
+        name
+        for name in table.column_names
+        if name.startswith("fact:") and name not in recordings.like.table.column_names
+    ]
+    for name in dict.fromkeys(roles.facts + unseen):
+        if name not in table.column_names:
+            continue
+        if cuts.anchors is None and (row := _change(table[name], cuts)) is not None:
+            raise InputError(
+                f"{_where(recordings, table, row)}: {_bare(name) or 'the label'} changes within a "
+                "series; check --id-column and --signal, or give it to --ignore-columns"
+            )
+        column = table[name].take(anchors)
+        column = column.fill_null("") if pa.types.is_string(column.type) else column
+        columns[_bare(name)] = column.to_numpy()
+    labels = columns.pop(Samples.LABEL, None)
+    own = {f"user_{name}" if name in cuts.columns else name: c for name, c in columns.items()}
+    facts = Facts(
+        roles.layout,
+        np.array(recordings.files, dtype=object)[table["file"].to_numpy()[cuts.starts]],
+        table["row"].to_numpy()[cuts.starts],
+        np.array(cuts.ids, dtype=object),
+        labels if cuts.labels is None else cuts.labels,
+        {**cuts.columns, **own},
+    )
+    first = cuts.starts.min()
+    used = table[first : cuts.stops.max()]
+    values = np.concatenate([used[name].to_numpy() for name in roles.channels])
+    starts = cuts.starts[:, None] - first + len(used) * np.arange(len(roles.channels))
+    counts = np.broadcast_to((cuts.stops - cuts.starts)[:, None], starts.shape)
+    times = used["time"].to_numpy() if recordings.like.timed else None
+    if times is None and cuts.anchors is not None:
+        origin = cuts.columns["position"][0] - cuts.anchors[0] + first
+        times = origin + np.arange(len(used), dtype=np.float64)
+    channels = tuple(map(_bare, roles.channels))
+    yield from ragged_pieces(facts, values, starts, counts, channels, options, times)
+
+
+def _check_times(recordings: Recordings, table: pa.Table) -> None:
+    record, time = table["record"].to_numpy(), table["time"].to_numpy()
+    twice = (record[1:] == record[:-1]) & (time[1:] == time[:-1])
+    if twice.any():
+        row = int(twice.argmax())
+        raise InputError(
+            f"{_where(recordings, table, row + 1)}: duplicate timestamp {time[row]} in series "
+            f"{recordings.names[record[row]]!r}, as in {_where(recordings, table, row)}; "
+            "if these are two series, name the columns that tell them apart with --id-column"
+        )
+
+
+def _changes(column: pa.ChunkedArray) -> np.ndarray:
+    """The rows that differ from the one before. Two missing values are alike."""
+    missing = pc.is_null(column, nan_is_null=True).to_numpy()
+    differs = pc.not_equal(column[1:], column[:-1]).fill_null(True).to_numpy()
+    return np.flatnonzero(differs & ~(missing[1:] & missing[:-1])) + 1
+
+
+def _change(column: pa.ChunkedArray, cuts: Cuts) -> int | None:
+    """The first row at which a column changes inside a series."""
+    rows = _changes(column)
+    rows = rows[~np.isin(rows, cuts.starts) & (rows < cuts.stops[-1])]
+    return int(rows[0]) if len(rows) else None
+
+
+def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
+    """Constant in each record, but not overall: that may be a sensor at rest."""
+    rows = _changes(column)
+    return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
+
+
+def _where(recordings: Recordings, table: pa.Table, row: int) -> str:
+    return f"{recordings.files[table['file'][row].as_py()]}, row {table['row'][row]}"
+
+
+def _bare(name: str) -> str:
+    return name.partition(":")[2]

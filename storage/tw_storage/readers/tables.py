@@ -1,0 +1,140 @@
+"""Tables in any format: a row per series (wide, or with list columns), or per sample (long)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers import by_name, by_position
+from tw_storage.readers.cells import Cells, to_numbers
+from tw_storage.readers.columns import Columns, Table
+from tw_storage.readers.headers import header_times
+from tw_storage.readers.layout import Layout
+from tw_storage.readers.pieces import Facts, Piece, dense_piece, ragged_pieces, repeated
+from tw_storage.readers.samples import Samples
+from tw_storage.readers.source import Run
+from tw_storage.readers.times import to_times
+from tw_storage.readers.unassigned import Unassigned
+
+SAMPLE_ROWS = 5000
+
+
+def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
+    blocks = table.blocks()
+    first = next((cells for block in blocks if len(cells := block())), None)
+    if first is None:
+        raise InputError(f"{table.name}: has no rows of data")
+    layout = _find_layout(table, first, options)
+    columns = Columns.of(table, first, layout.time, layout.others, options)
+    convert: Callable[[Cells], list]
+    if layout.form == "long":
+        convert = partial(_long, layout, columns, options)
+    elif layout.form == "list":
+        convert = partial(_lists, layout, columns, options)
+    else:
+        times = _order_by_header_times(table, layout, options) if table.header else None
+        convert = partial(_wide, layout, columns, options, times)
+    yield from convert(first)
+    yield from chain.from_iterable(run(partial(_converted, convert), blocks))
+
+
+def _converted(convert: Callable[[Cells], list], block: Callable[[], Cells]) -> list:
+    cells = block()
+    return convert(cells) if len(cells) else []
+
+
+def _find_layout(table: Table, first: Cells, options: ReadOptions) -> Layout:
+    sample = replace(first, table=first.table[:SAMPLE_ROWS], rows=first.rows[:SAMPLE_ROWS])
+    columns = Unassigned(sample)
+    layout = Layout.asked(columns, options)
+    if table.header:
+        by_name.complete(layout, columns, options)
+    else:
+        by_position.complete(layout, columns, options, table.ucr)
+    if not layout.signal_columns:
+        raise columns.error("no column holds numbers; name the signal with --signal")
+    if layout.form != "long" and (options.events or options.period or options.window):
+        raise columns.error("has a series a row, so there is no recording to cut")
+    return layout
+
+
+def _order_by_header_times(table: Table, layout: Layout, options: ReadOptions) -> np.ndarray | None:
+    times = header_times(next(iter(layout.channels.values())), options.time_format, table.name)
+    if times is None:
+        return None
+    times, order = np.unique(times, return_index=True)
+    if len(order) * len(layout.channels) < len(layout.signal_columns):
+        raise InputError(f"{table.name}: two columns of the header stand for the same time")
+    layout.channels = {name: [own[i] for i in order] for name, own in layout.channels.items()}
+    return times[None]
+
+
+def _facts(layout: Layout, columns: Columns, cells: Cells) -> Facts:
+    ids = cells.ids(layout.ids)
+    return Facts(
+        str(layout),
+        repeated(cells.file, len(cells)),
+        cells.rows,
+        None if ids is None else np.asarray(ids),
+        np.asarray(cells.text(*layout.label)) if layout.label else None,
+        {name: np.asarray(column) for name, column in columns.others(cells).items()},
+    )
+
+
+def _wide(
+    layout: Layout, columns: Columns, options: ReadOptions, times: np.ndarray | None, cells: Cells
+) -> list[Piece]:
+    values = cells.numbers(layout.signal_columns)
+    signal = values.T.reshape(len(cells), len(layout.channels), -1)
+    facts = _facts(layout, columns, cells)
+    return [dense_piece(facts, signal, tuple(layout.channels), options, times)]
+
+
+def _lists(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells) -> list[Piece]:
+    lists = [cells.table[name] for name in layout.channels]
+    counts = np.stack([_counts(column) for column in lists])
+    starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
+    try:
+        values = np.concatenate([to_numbers(pc.list_flatten(column)) for column in lists])
+    except (ValueError, pa.ArrowNotImplementedError):
+        raise InputError(
+            f"{cells.file}: a list column holds something else than numbers; "
+            "name the right ones with --signal"
+        ) from None
+    times = None
+    if layout.time:
+        stamps = cells.table[layout.time[0]]
+        if (uneven := (counts != _counts(stamps)).any(axis=0)).any():
+            raise cells.error(uneven.argmax(), "has not one timestamp for each sample")
+        times = to_times(pc.list_flatten(stamps), None)
+        row = np.repeat(np.arange(len(cells)), counts[0])
+        if (stalls := ~(times[1:] > times[:-1]) & (row[1:] == row[:-1])).any():
+            raise cells.error(row[stalls.argmax()], "has a duplicate or unsorted timestamp")
+    facts, channels = _facts(layout, columns, cells), tuple(layout.channels)
+    return list(ragged_pieces(facts, values, starts.T, counts.T, channels, options, times))
+
+
+def _counts(lists: pa.ChunkedArray) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _long(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells) -> list[Samples]:
+    facts = columns.others(cells)
+    if layout.label:
+        facts[Samples.LABEL] = cells.text(*layout.label)
+    samples = Samples.of(
+        cells.file,
+        str(layout),
+        {name: cells.numbers([name])[0] for name in layout.channels},
+        cells.rows,
+        time=columns.time(cells) if layout.time else None,
+        wall=columns.time(cells, wall=True) if layout.time and options.period else None,
+        facts=facts,
+    )
+    return [replace(samples, ids=cells.ids(layout.ids))]

@@ -1,0 +1,46 @@
+"""Read a text file in blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+from tw_storage.readers.files import File
+
+BLOCK_CHARACTERS = 8 << 20
+LONGEST_QUOTE_LINES = 1000
+
+
+@dataclass(frozen=True)
+class Lines:
+    text: str
+    first: int
+    """The number of the first line, counted from 1."""
+
+
+def line_blocks(file: File, options: ReadOptions) -> Iterator[Lines]:
+    first = 1
+    try:
+        with io.TextIOWrapper(file.open(), options.encoding) as stream:
+            while text := stream.read(BLOCK_CHARACTERS) + stream.readline():
+                if '"' in text and text.count('"') % 2:
+                    text += _rest_of_quote(stream)
+                yield Lines(text, first)
+                first += text.count("\n")
+    except UnicodeError:
+        raise InputError(
+            f"{file.name}: is not UTF-8 text; name its encoding, as in --encoding cp1252 or utf-16"
+            if options.encoding == ReadOptions.encoding
+            else f"{file.name}: is not {options.encoding} text; check --encoding"
+        ) from None
+
+
+def _rest_of_quote(stream: io.TextIOWrapper) -> str:
+    """A quoted cell may hold line breaks, and a block must not end inside it."""
+    lines = []
+    while len(lines) < LONGEST_QUOTE_LINES and (line := stream.readline()):
+        lines.append(line)
+        if line.count('"') % 2:
+            break
+    return "".join(lines)
