@@ -59,7 +59,7 @@ class Augmenter(nn.Module):
         )
         buffer("noise", roughness.median(1).values[:, None] / (0.6745 * 6**0.5))
         self.to(examples.series.device)
-        self.limit = self._largest_warp(examples, templates)
+        self.register_buffer("limit", self.noise.new_zeros(()))
 
     def _normal(self, *size: int) -> Tensor:
         return torch.randn(size, generator=self.generator, device=self.expansion.device)
@@ -92,20 +92,7 @@ class Augmenter(nn.Module):
         return code
 
     def _apply_warp(self, series: Tensor, warp: Tensor) -> Tensor:
-        return interpolate(series, (warp @ self.expansion).clamp(0, 1) * (self.shape.length - 1))
-
-    def _largest_warp(self, examples: Examples, templates: Tensor) -> float:
-        """How strong warps would have to be to explain all variation within classes."""
-        own = templates[examples.classes.clamp(min=0)]
-        variation = (examples.series - own).square().mean()
-        code = self._smooth_warps(len(own))
-        strength = self.t.max_warp
-        while strength > 0.002 and variation > 0:
-            weaker = self._apply_warp(own, self._to_warp(0.7 * strength * code))
-            if (weaker - own).square().mean() < variation:
-                break
-            strength *= 0.7
-        return strength
+        return interpolate(series, warp @ self.expansion)
 
     def observe(self, warps: Tensor, aligned: Tensor, classes: Tensor, templates: Tensor) -> None:
         """Take note of how real series differ from their templates, in timing and otherwise."""
@@ -114,6 +101,7 @@ class Augmenter(nn.Module):
         members = F.one_hot(classes, len(templates)).float()
         self.class_warps.copy_(members.T @ codes / members.sum(0).clamp(min=1)[:, None])
         self.deviations.copy_(codes - self.class_warps[classes])
+        self.limit.copy_(self.deviations.square().mean().sqrt() + self.t.generic_min)
         self.residuals.copy_(aligned - templates[classes])
         self.bank_classes.copy_(classes)
         self.variation.copy_(self.residuals.square().mean((0, 2)).sqrt()[:, None])
@@ -122,23 +110,19 @@ class Augmenter(nn.Module):
         t = self.t
         n, channels, length = real.series.shape
         n_bank = len(self.deviations)
-        learned = ((progress - t.warm) / 0.3).clamp(0, 1)
         typical = self._normal(2 * n, n_bank) @ self.deviations / n_bank**0.5
-        generic = self._smooth_warps(2 * n) * self._uniform(2 * n, 1) * self.limit
+        generic = self._smooth_warps(2 * n) * self._uniform(2 * n, 1) * 2 * self.limit
         source = (self._uniform(n) * n_bank).long()
         classes = self.bank_classes[source]
         copy_codes = t.aug_warp * typical[:n] + t.aug_generic * generic[:n]
-        broad = 1.5 * generic[n:] * (1 - learned * (1 - t.generic_end))
-        known_codes = (
-            learned.sqrt() * t.inflate * typical[n:] + broad + learned * self.class_warps[classes]
-        )
+        known_codes = t.inflate * typical[n:] + t.generic * generic[n:] + self.class_warps[classes]
         warps = self._to_warp(torch.cat([copy_codes, known_codes]))
-        mix = t.residual * learned * self._uniform(n, 1, 1)
+        mix = t.residual * self._uniform(n, 1, 1)
         synthetic = templates[classes] + mix * self.residuals[source]
         series = torch.cat([real.series, synthetic])
         if t.swap:
             other = (self._uniform(2 * n) * n_bank).long()
-            series = series + t.swap * learned * self._normal(2 * n, 1, 1) * self.residuals[other]
+            series = series + t.swap * self._normal(2 * n, 1, 1) * self.residuals[other]
         level = self.variation.mean().clamp(max=0.5) * 2
         series = series * (1 + t.aug_gain * level * self._smooth_curves(2 * n, 1))
         series = self._apply_warp(series, warps)

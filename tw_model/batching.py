@@ -10,7 +10,7 @@ from torch import Tensor
 from .series import Series
 
 # Samples per batch: a CPU's work stays in its cache, and a GPU's hides the cost of launching it.
-BATCH_SAMPLES = {"cpu": 2**17, "cuda": 2**23}
+BATCH_SAMPLES = {"cpu": 2**19, "cuda": 2**23}
 
 
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
@@ -29,6 +29,7 @@ def map_batches(
     device: torch.device,
 ) -> list[np.ndarray]:
     """Call `function(signal, lengths)` on each batch, and join each of its results by row."""
+    torch.empty(30 * 2**20, dtype=torch.uint8)
     outputs: list[np.ndarray] = []
     dtype = series.dtype
     for rows in series.batches(BATCH_SAMPLES[device.type], template_length):

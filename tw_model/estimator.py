@@ -103,6 +103,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _finish(self, training: Training, reader: BlockReader) -> None:
+        training.trainer.network.bake()
         aligner = self.aligner_ = training.aligner.requires_grad_(False)
         if not reader.labels and len(aligner.templates) > 1:
             learned = training.trainer.objective.templates
@@ -173,9 +174,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         calibration.retime(aligner, total[:-1] / total[-1], wanted.to(aligner.device))
         from .warps import interpolate, invert
 
-        position = invert(old_times[None], (knots @ aligner.expansion)[None]).clamp(0, 1) * (
-            length - 1
-        )
+        position = invert(old_times[None], (knots @ aligner.expansion)[None]).double()
         aligner.templates.copy_(
             interpolate(aligner.templates, position.expand(len(aligner.templates), -1))
         )

@@ -37,12 +37,11 @@ class Objective(nn.Module):
     def warp(self, series: Tensor, observed: Tensor, knots: Tensor) -> tuple[Tensor, Tensor]:
         """The aligned series, and how far each of its samples is real."""
         warp = knots @ self.expansion
-        position = warp.clamp(0, 1) * (self.shape.length - 1)
-        aligned = interpolate(series, position)
+        aligned = interpolate(series, warp)
         weight = torch.ones_like(aligned)
         if self.gappy:
             n = len(observed)
-            weight[:n] = interpolate(observed, position[:n].detach())
+            weight[:n] = interpolate(observed, warp[:n].detach())
         if self.shape.free_ends:
             weight = weight * ((warp >= 0) & (warp <= 1))[:, None]
         return aligned, weight
@@ -81,7 +80,7 @@ class PaperObjective(Objective):
             sums, counts = sum_over_workers(class_totals(aligned, weight, classes, n_classes))
             self.templates.copy_(torch.where(counts > 0, sums / counts, self.templates))
         squares = (weight * (aligned - self.templates[classes]).square()).sum((1, 2))
-        prior = sum(((slopes @ self.precision) * slopes).sum() for slopes in flow.slopes)
+        prior = sum(((slopes @ self.precision) * slopes).sum() * 40**2 for slopes in flow.slopes)
         return (squares / sizes[classes]).sum() + prior / sizes.sum()
 
 
@@ -93,7 +92,7 @@ class DefaultObjective(Objective):
         n = len(batch.known)
         knots = flow.warps[-1]
         aligned, weight = self.warp(batch.series, batch.observed, knots)
-        started = (progress >= t.warm).float()
+        started = (progress >= t.start).float()
         n_classes = len(self.templates)
         classes = batch.classes.clamp(min=0)
         if n_classes > 1:
@@ -144,6 +143,7 @@ class DefaultObjective(Objective):
 
         # Timing can be known only where the template changes.
         change = F.pad(self.templates.diff().square().sum(1), (1, 0)) @ self.expansion.T
+        change = change**t.sal
         salience = change / change.sum(1, keepdim=True).clamp(min=1e-12) + 0.1 / (
             self.shape.cells + 1
         )
@@ -152,12 +152,12 @@ class DefaultObjective(Objective):
         errors = (torch.stack(flow.warps)[:, 2 * n :] - target) * self.shape.length
         spread = (errors.abs() * salience).sum(2)
         known = (spread + t.soft).log().sum(1)
-        loss = loss + t.w_known * (known[-1] + known[:-1].mean() / 2)
+        loss = loss + t.w_known * (known[-1] + known[:-1].mean() * t.deep)
 
         if not self.frozen:
             sums, counts = sum_over_workers(
                 class_totals(aligned[:n], weight[:n], classes[:n], n_classes)
             )
-            rate = started / (10 * counts).clamp(min=t.memory)
+            rate = (progress >= t.warm) / (10 * counts).clamp(min=t.memory)
             self.templates.add_(rate * (sums - counts * self.templates))
         return loss / n_real

@@ -14,7 +14,8 @@ class Optimiser(nn.Module):
         self.t = TUNE.__class__(**vars(TUNE))
         self.weights = list(network.parameters())
         self.matrix = [
-            w.ndim == 2 and "project" not in name for name, w in network.named_parameters()
+            w.ndim == 2 and "project" not in name and "kernel" not in name
+            for name, w in network.named_parameters()
         ]
         self.sizes = [weight.numel() for weight in self.weights]
         self.register_buffer("momentum", torch.zeros(sum(self.sizes)))

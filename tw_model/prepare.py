@@ -1,5 +1,7 @@
 """From raw samples to what the network reads: one length, no units and no holes."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,7 @@ def diagnose(signal: Tensor) -> Tensor:
     """Each series' index into STATUSES."""
     spread = (signal.amax(2) - signal.amin(2)).amax(1)
     status = torch.where(spread == 0, CONSTANT if signal.shape[2] > 1 else ONE_SAMPLE, OK)
-    if spread.isfinite().all():
+    if math.isfinite(spread.sum()):
         return status
     high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
     low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
@@ -31,11 +33,20 @@ def diagnose(signal: Tensor) -> Tensor:
 
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:
     """signal∘warp, where each series spans [0, 1] over its own length."""
-    last = (lengths[:, None] - 1).clamp(min=0).to(signal.dtype)
-    if not free_ends:
-        return interpolate(signal, warp * last)
-    inside = warp.clamp(0, 1)
-    return interpolate(signal, inside * last).masked_fill((warp != inside)[:, None], torch.nan)
+    inside = (warp.clamp(0, 1) if free_ends else warp).to(signal.dtype)
+    if (lengths == signal.shape[2]).all() and math.isfinite(signal.sum()):
+        values = interpolate(signal, inside.expand(len(signal), -1))
+    else:
+        # A whole position must read one sample alone, or NaN would spread from its neighbour.
+        position = (inside * (lengths[:, None] - 1).clamp(min=0))[:, None]
+        below, above = _gather(signal, position), _gather(signal, position.ceil())
+        values = below.lerp_(above, position.frac_())
+    return values.masked_fill_((warp != inside)[:, None], torch.nan) if free_ends else values
+
+
+def _gather(signal: Tensor, position: Tensor) -> Tensor:
+    # Two casts, because CPUs vectorise these and not the direct one.
+    return signal.gather(2, position.int().long().expand(-1, signal.shape[1], -1))
 
 
 def resample(signal: Tensor, lengths: Tensor, length: int) -> Tensor:
@@ -47,7 +58,7 @@ def resample(signal: Tensor, lengths: Tensor, length: int) -> Tensor:
 
 def fill_gaps(signal: Tensor) -> Tensor:
     """Bridge inner gaps with straight lines, hold the ends level, and zero empty channels."""
-    if signal.sum().isfinite():
+    if math.isfinite(signal.sum()):
         return signal
     length = signal.shape[2]
     time = torch.arange(length, dtype=signal.dtype, device=signal.device)
@@ -56,7 +67,7 @@ def fill_gaps(signal: Tensor) -> Tensor:
     before = (time + hole).nan_to_num_(-1).cummax(2).values
     after = (time + hole).nan_to_num_(2 * length).flip(2).cummin(2).values.flip(2)
     weight = (time - before) / (after - before).clamp_(min=1)
-    left = signal.gather(2, before.clamp(min=0).int())
-    right = signal.gather(2, after.clamp(max=length - 1).int())
+    left = _gather(signal, before.clamp(min=0))
+    right = _gather(signal, after.clamp(max=length - 1))
     left, right = left.where(before >= 0, right), right.where(after < length, left)
     return torch.lerp(left, right, weight).nan_to_num_(0)

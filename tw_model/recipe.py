@@ -6,6 +6,20 @@ from dataclasses import dataclass
 @dataclass
 class Tuning:
     stride: int = 8
+    stiff: float = 0.03
+    bendy: float = 0.02
+    lam: float = 100.0
+    start: float = 0.0
+    generic: float = 0.7
+    generic_min: float = 0.01
+    sal: float = 0.5
+    deep: float = 3
+    fresh: int = 0
+    cblur: float = 2
+    embnorm: float = 1.0
+    gain: float = 1.0
+    detach: int = 2
+    gabor: float = 1
     positions: int = 32
     finest: int = 1
     ratio: int = 3
@@ -27,9 +41,9 @@ class Tuning:
     steps: int = 1500
     batch: int = 32
     lr: float = 3e-3
-    muon: float = 0.0
+    muon: float = 0.02
     decay: float = 0.05
-    warm: float = 0.15
+    warm: float = 0.5
     exemplar: int = 1
     w_data: float = 1.0
     w_ce: float = 1.0

@@ -5,6 +5,7 @@ from sklearn.cluster import SpectralClustering
 from torch import Tensor
 from torch.nn import functional as F
 
+from .elastic import all_distances
 from .pool import Examples
 
 MAX_CANDIDATES = 256
@@ -29,32 +30,20 @@ def exemplars(examples: Examples, n_classes: int) -> Tensor:
     return chosen
 
 
-def elastic_distances(series: Tensor, band: float = 0.1) -> Tensor:
-    """Banded DTW between all pairs, at low resolution."""
-    coarse = F.adaptive_avg_pool1d(series, min(COARSE_LENGTH, series.shape[2]))
-    n, _, length = coarse.shape
-    radius = max(1, round(band * length))
-    frames = coarse.permute(2, 0, 1).contiguous()
-    previous = {-1: coarse.new_zeros(n, n)}
-    for i in range(length):
-        row: dict[int, Tensor] = {}
-        for j in range(max(0, i - radius), min(length, i + radius + 1)):
-            steps = [
-                d for d in (previous.get(j - 1), previous.get(j), row.get(j - 1)) if d is not None
-            ]
-            row[j] = torch.cdist(frames[i], frames[j]).square_() + torch.stack(steps).amin(0)
-        previous = row
-    return previous[length - 1].sqrt()
-
-
 def find_clusters(series: Tensor, n_clusters: int, seed: int) -> Tensor:
     """Cut the graph of elastic neighbours into `n_clusters` parts."""
     if len(series) <= n_clusters:
         return torch.arange(len(series))
-    distance = elastic_distances(series)
+    distance = all_distances(F.adaptive_avg_pool1d(series, min(COARSE_LENGTH, series.shape[2])))
     neighbour = min(len(series) - 1, 7)
     local = distance.kthvalue(neighbour + 1).values.clamp(min=1e-6)
     affinity = (-distance.square() / (local[:, None] * local)).exp() + 1e-6
     affinity = (affinity + affinity.T) / 2
     clustering = SpectralClustering(n_clusters, affinity="precomputed", random_state=seed)
     return torch.from_numpy(clustering.fit_predict(affinity.double().numpy())).long()
+
+
+def few_of_each(classes: Tensor, total: int) -> Tensor:
+    """About `total` labelled rows, shared among the classes, with ten of each where it has them."""
+    found = classes[classes >= 0].unique()
+    return torch.cat([(classes == k).nonzero()[: max(10, total // len(found)), 0] for k in found])

@@ -47,7 +47,7 @@ class Trainer(nn.Module):
         self.generator = torch.Generator(device).manual_seed(seed)
         self.t = TUNE.__class__(**vars(TUNE))
         shared = (
-            network.shape,
+            network.network.shape,
             templates,
             frozen,
             capacity > len(seeds.series) or not seeds.observed.all(),
@@ -64,7 +64,7 @@ class Trainer(nn.Module):
         self.register_buffer("done", torch.zeros(()))
         self.to(device)
         augmenter = Augmenter(
-            network.shape, seeds.to(device), templates.to(device), BANK_SIZE, self.generator
+            network.network.shape, seeds.to(device), templates.to(device), BANK_SIZE, self.generator
         )
         self.augmenter = [augmenter]
         self.pool = Examples(
@@ -88,12 +88,18 @@ class Trainer(nn.Module):
         return self.pool.take(torch.searchsorted(self.odds, chance))
 
     @torch.no_grad()
-    def begin_round(self, seed: int) -> None:
+    def begin_round(self, seed: int, taught) -> None:
         """Reseed and look at the data afresh, so that a round depends on nothing but a checkpoint."""
         self.generator.manual_seed(seed)
         self.loss.zero_()
-        bank = self._draw(BANK_SIZE)
-        warps = self.network(bank.series).warps[-1]
+        if taught:
+            rows = torch.randint(
+                len(taught[1]), (BANK_SIZE,), generator=self.generator, device=self.odds.device
+            )
+            bank, warps = taught[0].take(rows), taught[1][rows]
+        else:
+            bank = self._draw(BANK_SIZE)
+            warps = self.network(bank.series).warps[-1]
         aligned, weight = self.objective.warp(bank.series, bank.observed, warps)
         classes = bank.classes.where(
             bank.classes >= 0, self.objective.distances(aligned, weight).argmin(1)

@@ -12,9 +12,11 @@ from torch import Tensor
 from . import parallel, prepare, seeding
 from .aligner import Aligner
 from .collection import Block, BlockReader
-from .network import Architecture
+from .architecture import Architecture
+from .conditioning import Conditioned
 from .pool import Examples, draw, to_examples
 from .recipe import TUNE
+from .registration import register
 from .settings import Settings
 from .trainer import Trainer
 
@@ -81,18 +83,24 @@ class Training:
                     seeds.classes.copy_(seeding.find_clusters(seeds.series, n_classes, seed))
                     self.clustered = seeds
             templates = seeding.exemplars(seeds, n_classes)
-            if not TUNE.exemplar or settings.objective == "paper":
-                templates = torch.stack(
-                    [seeds.series[seeds.classes == k].mean(0) for k in range(n_classes)]
-                ).nan_to_num(0)
         self.seeds = seeds
+        self.taught = seeds.take(seeding.few_of_each(seeds.classes, 256))
+        self.teacher, templates = register(
+            self.taught.series,
+            self.taught.classes,
+            templates,
+            shape.cells,
+            free_ends=shape.free_ends,
+            frozen=reference is not None,
+        )
+        self.taught, self.teacher = self.taught.to(device), self.teacher.to(device)
         self.single = len(templates) == 1
-        aligner.network.initialise(seeds.series, torch.Generator().manual_seed(seed))
+        network = Conditioned(aligner.network, seeds.series, torch.Generator().manual_seed(seed))
         self.aligner = aligner.to(device)
         self.steps = settings.steps or TUNE.steps
         batch_size = -(-(settings.batch_size or TUNE.batch) // parallel.n_workers())
         self.trainer = Trainer(
-            aligner.network,
+            network,
             settings,
             seeds,
             templates,
@@ -139,7 +147,10 @@ class Training:
                 if trainer.odds.is_cuda and parallel.n_workers() == 1 and not trainer.graph:
                     trainer.capture()
                 entropy = np.random.SeedSequence([self.seed, first, parallel.rank()])
-                trainer.begin_round(int(entropy.generate_state(1)[0]))
+                trainer.begin_round(
+                    int(entropy.generate_state(1)[0]),
+                    (self.taught, self.teacher) if first < TUNE.warm * self.steps else None,
+                )
                 last = min(first + ROUND_STEPS, self.steps)
                 for _ in range(first, last):
                     trainer.step()

@@ -2,18 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
-def interpolate(values: Tensor, position: Tensor) -> Tensor:
-    """Read `values` (batch, channel, time) at fractional samples (batch, n), which must be in range.
-
-    A whole position reads one sample alone, so NaN spreads only to outputs that depend on it.
-    """
-    shape = (-1, values.shape[1], -1)
-    position = position[:, None]
-    below = values.gather(2, position.int().expand(shape))
-    above = values.gather(2, position.ceil().int().expand(shape))
-    return torch.lerp(below, above, position.frac().to(values.dtype))
+def interpolate(values: Tensor, times: Tensor) -> Tensor:
+    """Read `values` (batch, channel, time) at `times` (batch, n); beyond [0, 1] the ends hold."""
+    # grid_sample is torch's one fused interpolation. In an image one pixel high the second
+    # coordinate is immaterial, so the first can stand in for it without a copy.
+    grid = times.mul(2).sub_(1)[:, None, :, None].expand(-1, -1, -1, 2)
+    return F.grid_sample(values.unsqueeze(2), grid, "bilinear", "border", True).squeeze(2)
 
 
 def identity(n_knots: int, like: Tensor) -> Tensor:
@@ -23,12 +20,12 @@ def identity(n_knots: int, like: Tensor) -> Tensor:
 def from_slopes(slopes: Tensor) -> Tensor:
     """The warp of [0, 1] onto itself whose slope in each cell is proportional to `slopes`."""
     total = slopes.cumsum(-1)
-    return torch.nn.functional.pad(total / total[..., -1:], (1, 0))
+    return F.pad(total / total[..., -1:], (1, 0))
 
 
 def compose(outer: Tensor, inner: Tensor) -> Tensor:
     """outer∘inner at the knots of `inner`."""
-    return interpolate(outer[:, None], inner.clamp(0, 1) * (outer.shape[1] - 1))[:, 0]
+    return interpolate(outer.unsqueeze(1), inner).squeeze(1)
 
 
 def invert(warp: Tensor, at: Tensor) -> Tensor:
