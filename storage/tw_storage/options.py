@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tw_storage.errors import InputError
+from .errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

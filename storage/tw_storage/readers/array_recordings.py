@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import Array, Roles, as_signal, channel_names
-from tw_storage.readers.pieces import PIECE_VALUES, Piece, check_size
-from tw_storage.readers.recordings import read_recordings
-from tw_storage.readers.samples import Recordings, Samples
-from tw_storage.readers.vectors import as_times
+from ..errors import InputError
+from ..limits import check_size
+from ..options import ReadOptions
+from .arrays import Array, Roles, as_signal, channel_names
+from .pieces import PIECE_VALUES, Piece
+from .recordings import read_recordings
+from .samples import Recordings, Samples
+from .vectors import as_times
 
 
 def read_array_recording(

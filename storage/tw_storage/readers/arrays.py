@@ -8,20 +8,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.pieces import (
+from ..errors import InputError
+from ..limits import check_size
+from ..options import ReadOptions
+from . import names
+from .pieces import (
     PIECE_VALUES,
     Facts,
     Piece,
-    check_size,
     dense_piece,
     numbered_channels,
     repeated,
 )
-from tw_storage.readers.source import Run
-from tw_storage.readers.vectors import as_column, as_text, as_times
+from .source import Run
+from .vectors import as_column, as_text, as_times
 
 SIGNAL = ("signal", "signals", "x", "data", "values", "series")
 CHANNEL = ("channel", "channels", "channel_names")
@@ -64,7 +64,7 @@ def read_arrays(
     if not math.prod(shape):
         raise InputError(f"{file}: is empty, with shape {shape}")
     if options.events or options.period or options.window:
-        from tw_storage.readers.array_recordings import read_array_recording
+        from .array_recordings import read_array_recording
 
         return read_array_recording(file, arrays, roles, options)
     swap = _is_channels_last(file, shape, options)

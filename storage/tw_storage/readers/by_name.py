@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.headers import sample_columns
-from tw_storage.readers.layout import Layout
-from tw_storage.readers.unassigned import FEW_COLUMNS, Unassigned
+from ..options import ReadOptions
+from . import names
+from .headers import sample_columns
+from .layout import Layout
+from .unassigned import FEW_COLUMNS, Unassigned
 
 TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
 CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg"}
@@ -101,9 +101,14 @@ def _form(
     is_doubtful = timed and few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
     if prefixes and prefixes <= TIME_PREFIXES and not is_doubtful:
         return "wide"
+    if ids_repeat and not timed:
+        # With mostly distinct ids it is a wide table, whose duplicate id will be named.
+        if columns.distinct(layout.ids) > len(columns.cells) / 2:
+            return "wide"
+        if prefixes:
+            raise columns.unclear_layout()
     if ids_repeat:
-        # Many numbered columns and no time: a wide table, whose duplicate id will be named.
-        return "wide" if prefixes and not timed and not few else "long"
+        return "long"
     if timed and not prefixes:
         return "long"
     if layout.ids or (layout.label and prefixes and not timed) or (prefixes == {""} and not timed):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.layout import Layout
-from tw_storage.readers.unassigned import FEW_COLUMNS, Unassigned
+from ..options import ReadOptions
+from .layout import Layout
+from .unassigned import FEW_COLUMNS, Unassigned
 
 
 def complete(layout: Layout, columns: Unassigned, options: ReadOptions, ucr: bool) -> None:

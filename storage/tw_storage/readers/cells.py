@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
+from ..errors import InputError
 
 Column = pa.Array | pa.ChunkedArray
 Kind = Literal["number", "time", "text", "list", "empty"]
@@ -151,6 +151,13 @@ def to_text(cells: Column) -> Column:
     cells = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
     # macOS writes an accent as a character of its own.
     return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
+
+
+def changes(column: Column) -> np.ndarray:
+    """The rows that differ from the one before. Two missing values are alike."""
+    missing = np.asarray(pc.is_null(column, nan_is_null=True))
+    differs = np.asarray(pc.not_equal(column[1:], column[:-1]).fill_null(True))
+    return np.flatnonzero(differs & ~(missing[1:] & missing[:-1])) + 1
 
 
 def first_failure(cells: Column, convert: Callable[[Column], object]) -> int:

@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tw_storage.batch import SeriesBatch
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.files import File, find_files
-from tw_storage.readers.labels import read_labels
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import MODULES, Run, reader_of
+from ..batch import SeriesBatch
+from ..errors import InputError
+from ..options import ReadOptions
+from .files import File, find_files
+from .labels import read_labels
+from .pieces import Piece
+from .source import MODULES, Run, reader_of
 
 if TYPE_CHECKING:
-    from tw_storage.readers.samples import Samples
+    from .samples import Samples
 
 SMALL_FILE_BYTES = 1 << 20
 """A file up to this size is one task. A larger one is split by its reader."""
@@ -128,7 +128,7 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
                 if isinstance(part, Piece):
                     yield part
                     continue
-                from tw_storage.readers.sorting import Sorter
+                from .sorting import Sorter
 
                 sorter = sorter or Sorter(cleanup)
                 sorter.add(part)
@@ -136,7 +136,7 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
             if one.name not in pooled:
                 yield Finished([one])
         if sorter:
-            from tw_storage.readers.recordings import read_recordings
+            from .recordings import read_recordings
 
             yield from read_recordings(sorter.recordings(), options)
             yield Finished(list(pooled.values()))
@@ -165,7 +165,7 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator["Piece | Sampl
         if isinstance(one, File):
             parts = reader_of(one)(one, options, run)
         else:
-            from tw_storage.readers.objects import read_object
+            from .objects import read_object
 
             parts = read_object(one.name, one.data, options)
         first = next(parts, None)

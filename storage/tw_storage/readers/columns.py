@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.cells import (
+from ..errors import InputError
+from ..options import ReadOptions
+from .cells import (
     NUMBER,
     Cells,
     Column,
@@ -22,7 +22,7 @@ from tw_storage.readers.cells import (
     share_matching,
     to_text,
 )
-from tw_storage.readers.times import CLOCK, ISO, spelling_of, to_times, to_wall_clock
+from .times import CLOCK, ISO, spelling_of, to_times, to_wall_clock
 
 Block = Callable[[], Cells]
 """Reads some rows, wherever it is called."""

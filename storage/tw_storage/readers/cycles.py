@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from tw_storage.errors import InputError
-from tw_storage.readers.samples import Recordings
+from ..errors import InputError
+from .samples import Recordings
 
 CALENDAR_UNITS = {"hour": "h", "day": "D", "month": "M", "year": "Y"}
 
@@ -52,9 +52,9 @@ class Whole:
     def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
         record = table["record"].to_numpy()
         edges = boundaries(record)[: None if final else -1]
-        files = set(self.recordings.files)
-        names = (self.recordings.names[index] for index in record[edges[:-1]])
-        ids = [f"{name}:0" if name in files else name for name in names]
+        files, names = set(self.recordings.files), self.recordings.names
+        ids = [names[index] for index in record[edges[:-1]].tolist()]
+        ids = [f"{name}:0" if name in files else name for name in ids]
         return [Cuts(edges[:-1], edges[1:], ids, edges[-1])]
 
 

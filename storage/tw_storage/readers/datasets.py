@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import xarray as xr
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.arrays import CHANNEL, read_arrays
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..errors import InputError
+from ..options import ReadOptions
+from . import names
+from .arrays import CHANNEL, read_arrays
+from .pieces import Piece
+from .source import Run
 
 CHANNEL_AXES = (*CHANNEL, "variable", "feature", "features", "lead", "axis", "component")
 

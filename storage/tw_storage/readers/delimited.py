@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.cells import Cells
-from tw_storage.readers.columns import Block, Table
-from tw_storage.readers.dialect import Dialect, find_dialect
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.samples import Samples
-from tw_storage.readers.source import Run
-from tw_storage.readers.tables import read_table
-from tw_storage.readers.text import Lines, line_blocks
+from ..errors import InputError
+from ..options import ReadOptions
+from .cells import Cells
+from .columns import Block, Table
+from .dialect import Dialect, find_dialect
+from .files import File
+from .pieces import Piece
+from .samples import Samples
+from .source import Run
+from .tables import read_table
+from .text import Lines, line_blocks
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:

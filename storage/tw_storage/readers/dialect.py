@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.cells import MISSING, NUMBER, TIME_LIKE
-from tw_storage.readers.pieces import check_size
+from ..errors import InputError
+from ..limits import check_size
+from ..options import ReadOptions
+from . import names
+from .cells import MISSING, NUMBER, TIME_LIKE
 
 # Commas come late, since they may be decimal marks between semicolons or tabs.
 DELIMITERS = "\t;,| "
@@ -154,12 +154,8 @@ def _column_names(file: str, row: list[str]) -> list[str]:
 
 
 def _decimal(file: str, delimiter: str, rows: list[list[str]]) -> str:
-    cells = [
-        cell
-        for row in rows
-        for cell in row
-        if re.fullmatch(r"[-−]?[\d.]*,\d+([eE][-+]?\d+)?", cell)
-    ]
+    with_comma = (cell for row in rows for cell in row if "," in cell)
+    cells = [cell for cell in with_comma if re.fullmatch(r"[-−]?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
     if delimiter == "," or not cells:
         return "."
     if delimiter != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells):

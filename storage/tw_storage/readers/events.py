@@ -3,18 +3,18 @@
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.columns import Columns
-from tw_storage.readers.cycles import Events, boundaries
-from tw_storage.readers.files import find_file
-from tw_storage.readers.samples import Recordings, joined
+from ..errors import InputError
+from ..options import ReadOptions
+from . import delimited, names, parquet
+from .cells import Cells
+from .columns import Columns, Table
+from .cycles import Events, boundaries
+from .files import find_file
+from .samples import Recordings, joined
 
 SAMPLE = ("sample", "samples", "sample_index", "position", "index", "frame")
 TIME = ("onset", "start", "start_time", "event_time")
@@ -22,18 +22,23 @@ LABEL = (*names.LABEL, "symbol", "type", "event", "event_type", "trial_type")
 RECORD = ("record", "recording", "file", "filename", "source")
 
 
-def read_events(location: str, recordings: Recordings, options: ReadOptions) -> dict[str, Events]:
-    """The events of each record that has some."""
+def read_event_table(location: str, options: ReadOptions) -> tuple[Table, Cells]:
+    """A small table with a header, all in memory."""
     file = find_file(location, options)
     if file.format not in ("delimited", "parquet"):
-        raise InputError(f"{file.name}: --events takes a CSV, TSV or Parquet table")
-    module = import_module(f"tw_storage.readers.{file.format}")
+        raise InputError(f"{file.name}: events must be in a CSV, TSV or Parquet table")
+    module = delimited if file.format == "delimited" else parquet
     table = module.open_table(file, replace(options, header=True))
     blocks = [cells for block in table.blocks() if len(cells := block())]
     if not blocks:
         raise InputError(f"{file.name}: has no events")
     rows = np.concatenate([cells.rows for cells in blocks])
-    cells = replace(blocks[0], table=joined([cells.table for cells in blocks]), rows=rows)
+    return table, replace(blocks[0], table=joined([cells.table for cells in blocks]), rows=rows)
+
+
+def read_events(location: str, recordings: Recordings, options: ReadOptions) -> dict[str, Events]:
+    """The events of each record that has some."""
+    table, cells = read_event_table(location, options)
     header = cells.table.column_names
 
     sample = names.first_named(header, SAMPLE)
@@ -41,7 +46,7 @@ def read_events(location: str, recordings: Recordings, options: ReadOptions) -> 
     time = names.first_named(header, TIME) or next(times, None)
     at_name = time if time and (recordings.like.timed or not sample) else sample
     if at_name is None:
-        raise InputError(f"{file.name}: needs a column 'time' or 'sample' that places each event")
+        raise InputError(f"{table.name}: needs a column 'time' or 'sample' that places each event")
     label = names.first_named(header, LABEL)
     record = _record_columns(header, recordings, options)
     others = [n for n in header if n not in (at_name, label, *record) and not names.is_index(n)]

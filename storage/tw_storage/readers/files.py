@@ -1,6 +1,5 @@
 """Find the input files that paths, folders, globs and URLs stand for."""
 
-import json
 import os
 import posixpath
 import re
@@ -13,11 +12,11 @@ import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.source import MODULES, format_of
+from ..errors import InputError
+from ..options import ReadOptions
+from ..store.folder import PRIVATE, Location, public_location
+from .source import MODULES, format_of
 
-Location = str | os.PathLike[str]
 ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
 
 
@@ -42,7 +41,7 @@ class File:
 
     @property
     def url(self) -> str:
-        return self.path if self.is_local else self.fs.unstrip_protocol(self.path)
+        return self.path if self.is_local else public_location(self.fs.unstrip_protocol(self.path))
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, compression="infer")
@@ -54,7 +53,6 @@ def find_files(locations: Iterable[Location], options: ReadOptions) -> list[File
     files: dict[str, File] = {}
     for location in locations:
         fs, path = locate(location)
-        fs.invalidate_cache()
         if fs.isfile(path) or (fs.isdir(path) and _is_zarr(fs, path)):
             paths = [path]
         elif fs.isdir(path):
@@ -79,7 +77,7 @@ def find_file(location: Location, options: ReadOptions) -> File:
 
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
-    fs, path = fsspec.url_to_fs(os.fspath(location))
+    fs, path = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
     if isinstance(fs, LocalFileSystem):
         # Only the folder is resolved: a link's own name says what kind of file it is.
         folder, name = posixpath.split(posixpath.normpath(path))
@@ -126,19 +124,12 @@ def _inputs_at(fs: AbstractFileSystem, path: str, is_folder: bool) -> Iterator[s
     if not is_folder:
         if format_of(name):
             yield path
-    elif not _is_zarr(fs, path):
-        yield from _walk(fs, path)
-    elif not _is_our_store(fs, path):
-        yield path
+    elif not fs.exists(f"{path}/{PRIVATE}"):
+        yield from [path] if _is_zarr(fs, path) else _walk(fs, path)
 
 
 def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
     return any(fs.exists(f"{folder}/{marker}") for marker in ZARR_MARKERS)
-
-
-def _is_our_store(fs: AbstractFileSystem, folder: str) -> bool:
-    root = f"{folder}/zarr.json"
-    return fs.exists(root) and "resnet_tw" in json.loads(fs.cat_file(root)).get("attributes", {})
 
 
 def _modified(info: dict[str, Any]) -> float:

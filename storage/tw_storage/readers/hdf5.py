@@ -8,11 +8,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import read_arrays
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..options import ReadOptions
+from .arrays import read_arrays
+from .files import File
+from .pieces import Piece
+from .source import Run
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
         is_netcdf = "_NCProperties" in root.attrs
         root.visititems(collect)
     if is_netcdf:
-        from tw_storage.readers import netcdf
+        from . import netcdf
 
         return netcdf.read(file, options, run)
     short = {dataset.path: dataset.path.rpartition("/")[2] for dataset in datasets}

@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from tw_storage.readers.cells import TIME_LIKE
-from tw_storage.readers.times import spelling_of, to_times
+from .cells import TIME_LIKE
+from .times import spelling_of, to_times
 
 NUMBERED = re.compile(r"(.*?)[\s_.]*((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e-?\d+)?)(\D*)")
 DAY_SECONDS = 86400

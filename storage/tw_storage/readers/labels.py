@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.arrays import is_vector
-from tw_storage.readers.files import find_file
-from tw_storage.readers.npy import NpyArray
-from tw_storage.readers.text import line_blocks
-from tw_storage.readers.vectors import as_text
+from ..errors import InputError
+from ..options import ReadOptions
+from . import names
+from .arrays import is_vector
+from .files import find_file
+from .npy import NpyArray
+from .text import line_blocks
+from .vectors import as_text
 
 
 def read_labels(location: str, input_count: int, options: ReadOptions) -> np.ndarray:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.unassigned import Unassigned
+from ..options import ReadOptions
+from . import names
+from .unassigned import Unassigned
 
 
 @dataclass

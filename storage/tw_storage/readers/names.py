@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
-from tw_storage.errors import InputError
+from ..errors import InputError
 
 ID = ("series_id", "id", "unique_id", "item_id", "series", "ids", "series_ids")
 LABEL = ("label", "labels", "class", "class_label", "class_name", "category")
@@ -21,6 +22,7 @@ ENTITY = (
 )
 
 
+@lru_cache(maxsize=1 << 14)
 def plain(name: str) -> str:
     """'Series ID', 'seriesId' and ' series_id' are one name."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
@@ -31,6 +33,10 @@ def first_named(names: Iterable[str], wanted: Iterable[str]) -> str | None:
     """The name that comes first in `wanted`."""
     by_plain = {plain(name): name for name in names}
     return next((by_plain[name] for name in wanted if name in by_plain), None)
+
+
+def match(name: str, names: Collection[str]) -> str | None:
+    return name if name in names else first_named(names, [plain(name)])
 
 
 def time_rank(name: str) -> int:
@@ -57,8 +63,8 @@ def resolve(asked: Iterable[str], names: Collection[str], file: str, flag: str) 
     """The names that the user gave for a flag, as this file spells them."""
     found = []
     for name in asked:
-        if match := name if name in names else first_named(names, [plain(name)]):
-            found.append(match)
+        if spelled := match(name, names):
+            found.append(spelled)
         elif name != "none":
             raise InputError(f"{file}: {flag} names {name!r}, but there are only {listed(names)}")
     return found

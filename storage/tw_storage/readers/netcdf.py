@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.datasets import read_dataset
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..options import ReadOptions
+from .datasets import read_dataset
+from .files import File
+from .pieces import Piece
+from .source import Run
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:

@@ -9,12 +9,12 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import read_arrays
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..errors import InputError
+from ..options import ReadOptions
+from .arrays import read_arrays
+from .files import File
+from .pieces import Piece
+from .source import Run
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 

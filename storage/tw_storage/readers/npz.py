@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import read_arrays
-from tw_storage.readers.files import File
-from tw_storage.readers.npy import NpyArray
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..options import ReadOptions
+from .arrays import read_arrays
+from .files import File
+from .npy import NpyArray
+from .pieces import Piece
+from .source import Run
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:

@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import as_signal, read_arrays
-from tw_storage.readers.cells import Cells
-from tw_storage.readers.columns import Block, Table
-from tw_storage.readers.datasets import read_dataset
-from tw_storage.readers.pieces import (
+from ..errors import InputError
+from ..options import ReadOptions
+from .arrays import as_signal, read_arrays
+from .cells import Cells
+from .columns import Block, Table
+from .datasets import read_dataset
+from .pieces import (
     PIECE_VALUES,
     Facts,
     Piece,
@@ -23,8 +23,8 @@ from tw_storage.readers.pieces import (
     ragged_pieces,
     repeated,
 )
-from tw_storage.readers.samples import Samples
-from tw_storage.readers.tables import read_table
+from .samples import Samples
+from .tables import read_table
 
 
 def read_object(name: str, data: Any, options: ReadOptions) -> Iterator[Piece | Samples]:

@@ -9,14 +9,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.cells import Cells
-from tw_storage.readers.columns import Block, Table
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import PIECE_VALUES, Piece
-from tw_storage.readers.samples import Samples
-from tw_storage.readers.source import Run
-from tw_storage.readers.tables import read_table
+from ..options import ReadOptions
+from .cells import Cells
+from .columns import Block, Table
+from .files import File
+from .pieces import PIECE_VALUES, Piece
+from .samples import Samples
+from .source import Run
+from .tables import read_table
 
 WHOLE_GROUP_VALUES = 4 * PIECE_VALUES
 """A row group up to this size is read in one piece by any worker. Larger ones are streamed."""

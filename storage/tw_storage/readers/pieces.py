@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tw_storage.batch import SeriesBatch
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
+from ..batch import SeriesBatch
+from ..limits import check_size
+from ..options import ReadOptions
 
-MAX_CHANNELS, MAX_LENGTH = 4096, 1_000_000
 PIECE_VALUES = 1 << 21
 """About how many values a reader holds at a time."""
 
@@ -53,6 +52,8 @@ class Piece:
     start: np.ndarray
     end: np.ndarray
     timestamps: np.ndarray | None
+    lost_events: int = 0
+    """How many events of the recordings gave no cycle."""
 
     @property
     def batch(self) -> SeriesBatch:
@@ -80,16 +81,6 @@ def numbered_channels(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def check_size(where: str, channels: int, length: int) -> None:
-    if channels > MAX_CHANNELS:
-        raise InputError(f"{where}: {channels:,} channels are over the limit of {MAX_CHANNELS:,}")
-    if length > MAX_LENGTH:
-        raise InputError(
-            f"{where}: a series of {length:,} samples is over the limit of {MAX_LENGTH:,}; "
-            "cut a recording into cycles with --events or --period"
-        )
-
-
 def dense_piece(
     facts: Facts,
     signal: np.ndarray,
@@ -112,10 +103,9 @@ def dense_piece(
     each = np.broadcast_to(times, (count, width))
     start, end = each[:, 0].copy(), each[np.arange(count), np.maximum(length - 1, 0)]
     timestamps = None
-    if not _evenly_spaced(times, length if len(times) > 1 else np.array([width])):
+    if not _evenly_spaced(times):
         timestamps = np.where(np.arange(width) < length[:, None], each, _missing(times))
-    signal = np.ascontiguousarray(signal[:, :, :width])
-    return Piece(facts, signal, channels, length, start, end, timestamps)
+    return Piece(facts, _contiguous(signal[:, :, :width]), channels, length, start, end, timestamps)
 
 
 def ragged_pieces(
@@ -134,15 +124,32 @@ def ragged_pieces(
     lengths = counts.max(axis=1)
     longest = int(lengths.argmax())
     check_size(facts.where(longest), len(channels), lengths[longest])
-    values = _extended(values, lengths[longest])
-    times = None if times is None else _extended(times, lengths[longest])
     for rows in _bounded_runs(np.maximum(lengths, 1) * len(channels)):
-        width = max(lengths[rows].max(), 1)
-        signal = sliding_window_view(values, width)[starts[rows]]
-        if counts[rows].min() < width:
-            signal[np.arange(width) >= counts[rows, :, None]] = np.nan
-        own = None if times is None else sliding_window_view(times, width)[starts[rows, 0]]
+        signal = _padded(values, starts[rows], counts[rows])
+        own = None if times is None else _padded(times, starts[rows, 0], lengths[rows])
         yield dense_piece(facts[rows], signal, channels, options, own, lengths[rows])
+
+
+def _padded(flat: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    width, first = max(counts.max(), 1), starts.min()
+    if counts.min() == width and (np.diff(starts.ravel()) == width).all():
+        return flat[first : first + counts.size * width].reshape(*starts.shape, width)
+    if starts.max() + width > len(flat):
+        flat, starts = np.append(flat[first:], np.full(width, _missing(flat))), starts - first
+    padded = sliding_window_view(flat, width)[starts]
+    if counts.min() < width:
+        padded[np.arange(width) >= counts[..., None]] = _missing(flat)
+    return padded
+
+
+def _contiguous(signal: np.ndarray) -> np.ndarray:
+    """A table's columns lie apart, and are turned into rows fastest a few at a time."""
+    if signal.flags.c_contiguous:
+        return signal
+    rows = np.empty(signal.shape, signal.dtype)
+    for start in range(0, signal.shape[2], 16):
+        rows[:, :, start : start + 16] = signal[:, :, start : start + 16]
+    return rows
 
 
 def _bounded_runs(sizes: np.ndarray) -> Iterator[slice]:
@@ -166,17 +173,14 @@ def _observed_length(signal: np.ndarray) -> np.ndarray:
     return length
 
 
-def _evenly_spaced(times: np.ndarray, length: np.ndarray) -> bool:
-    elapsed = (times - times[:, :1]).astype(np.float64)
-    last = np.maximum(length - 1, 0)
-    step = (elapsed[np.arange(len(times)), last] / np.maximum(last, 1))[:, None]
-    index = np.arange(times.shape[1])
-    return not np.any((np.abs(elapsed - step * index) > 1e-4 * step) & (index < length[:, None]))
-
-
-def _extended(flat: np.ndarray, count: int) -> np.ndarray:
-    """Room after the end, so that a window of `count` can start anywhere."""
-    return np.concatenate([flat, np.full(count + 1, _missing(flat))])
+def _evenly_spaced(times: np.ndarray) -> bool:
+    """Whether start, end and length say it all. Times past a series' end are missing."""
+    times = times[:1] if (times == times[0]).all() else times
+    if times.shape[1] < 3:
+        return True
+    steps = np.diff(times)
+    least, most = np.fmin.reduce(steps, axis=1), np.fmax.reduce(steps, axis=1)
+    return not (most - least > most / 10_000).any()
 
 
 def _missing(like: np.ndarray) -> np.generic:

@@ -6,15 +6,16 @@ from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.cycles import AtEvents, ByPeriod, Cuts, Cutter, Events, Whole, boundaries
-from tw_storage.readers.events import read_events
-from tw_storage.readers.pieces import Facts, Piece, check_size, ragged_pieces
-from tw_storage.readers.samples import Recordings, Samples, joined
+from ..errors import InputError
+from ..limits import check_size
+from ..options import ReadOptions
+from . import names
+from .cells import changes
+from .cycles import AtEvents, ByPeriod, Cuts, Cutter, Events, Whole, boundaries
+from .events import read_events
+from .pieces import Facts, Piece, ragged_pieces
+from .samples import Recordings, Samples, joined
 
 
 def read_recordings(
@@ -35,10 +36,8 @@ def read_recordings(
         yield last
         last = piece
     # Only now is it known how many events gave no cycle, and the user should hear of them.
-    if lost := sum(len(own.at) for own in cutter.events.values()) - cutter.kept:
-        layout = f"{last.facts.layout}; events left out, with no whole cycle: {lost}"
-        last = replace(last, facts=replace(last.facts, layout=layout))
-    yield last
+    events_in_all = sum(len(own.at) for own in cutter.events.values())
+    yield replace(last, lost_events=events_in_all - cutter.kept)
 
 
 def _cutter(
@@ -168,23 +167,16 @@ def _check_times(recordings: Recordings, table: pa.Table) -> None:
         )
 
 
-def _changes(column: pa.ChunkedArray) -> np.ndarray:
-    """The rows that differ from the one before. Two missing values are alike."""
-    missing = pc.is_null(column, nan_is_null=True).to_numpy()
-    differs = pc.not_equal(column[1:], column[:-1]).fill_null(True).to_numpy()
-    return np.flatnonzero(differs & ~(missing[1:] & missing[:-1])) + 1
-
-
 def _change(column: pa.ChunkedArray, cuts: Cuts) -> int | None:
     """The first row at which a column changes inside a series."""
-    rows = _changes(column)
+    rows = changes(column)
     rows = rows[~np.isin(rows, cuts.starts) & (rows < cuts.stops[-1])]
     return int(rows[0]) if len(rows) else None
 
 
 def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
     """Constant in each record, but not overall: that may be a sensor at rest."""
-    rows = _changes(column)
+    rows = changes(column)
     return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
 
 

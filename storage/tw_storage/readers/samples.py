@@ -1,5 +1,6 @@
 """Rows that are samples, as in a long table or a continuous recording."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -7,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from tw_storage.readers.cells import Column
+from .cells import Column, to_text
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Samples:
     table: pa.Table
     """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `fact:NAME`."""
     ids: Column | None = None
-    """None if the whole file is one series."""
+    """The id of each run of rows, or None if the whole file is one series."""
+    id_rows: np.ndarray | int = 1
+    """The length of each run."""
 
     @classmethod
     def of(
@@ -69,9 +72,22 @@ class Recordings:
 
 def numbered(table: pa.Table, record: np.ndarray | int, file: int) -> pa.Table:
     for name, index in {"record": record, "file": file}.items():
-        table = table.append_column(name, pa.array(np.full(len(table), index, dtype=np.int32)))
+        table = table.append_column(
+            name, pa.array(np.broadcast_to(np.asarray(index, np.int32), len(table)))
+        )
     return table
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="permissive")
+    """Files may differ in their user columns. One whose types clash becomes text."""
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        types = {(field.name, field.type) for table in tables for field in table.schema}
+        count = Counter(name for name, _ in types if name.startswith("fact:"))
+        clashing = {name for name in count if count[name] > 1}
+        spelled = [
+            pa.table({n: to_text(t[n]) if n in clashing else t[n] for n in t.column_names})
+            for t in tables
+        ]
+        return pa.concat_tables(spelled, promote_options="permissive")

@@ -14,12 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
-from tw_storage.readers import names
-from tw_storage.readers.samples import Recordings, Samples, joined, numbered
+from ..errors import InputError
+from . import names
+from .samples import Recordings, Samples, joined, numbered
 
 RUN_BYTES = 128 << 20
 PAGES_PER_RUN = 512
+CHUNK_ROWS = 1 << 19
 
 
 @dataclass(frozen=True, order=True)
@@ -64,8 +65,8 @@ class Sorter:
         ids = pc.unique(samples.ids)
         # Without times nothing says how rows of two files interleave, so their ids stay apart.
         keys = ids.to_pylist() if samples.timed else [(samples.file, i) for i in ids.to_pylist()]
-        numbers = np.array([self.records.setdefault(key, len(self.records)) for key in keys])
-        return numbers[np.asarray(pc.index_in(samples.ids, ids))]
+        numbers = np.array([self.records.setdefault(key, len(self.records)) for key in keys], "i4")
+        return np.repeat(numbers[np.asarray(pc.index_in(samples.ids, ids))], samples.id_rows)
 
     def _take_run(self) -> pa.Table:
         run, self.held, self.held_bytes = joined(self.held), [], 0
@@ -83,7 +84,7 @@ class Sorter:
 
     def _merged(self) -> Iterator[pa.Table]:
         if self.spill is None:
-            yield self._take_run()
+            yield from _chunks(self._take_run())
             return
         if self.held:
             self._spill_run()
@@ -100,16 +101,19 @@ class Sorter:
                 same = record == unread.record
                 final = np.count_nonzero((record < unread.record) | (same & (time < unread.time)))
             self.held = [run[final:]]
-            if final:
-                yield run[:final]
+            yield from _chunks(run[:final])
 
 
 def _sorted(table: pa.Table) -> pa.Table:
-    record, time = table["record"].to_numpy(), table["time"].to_numpy()
-    step = np.diff(record)
-    if ((step > 0) | ((step == 0) & (time[1:] >= time[:-1]))).all():
-        return table.combine_chunks()
-    return table.take(np.lexsort((time, record)))
+    record, time = table["record"], table["time"]
+    goes_on = pc.and_(pc.equal(record[1:], record[:-1]), pc.greater(time[1:], time[:-1]))
+    if pc.all(pc.or_(goes_on, pc.greater(record[1:], record[:-1])), min_count=0).as_py():
+        return table
+    return table.take(np.lexsort((time.to_numpy(), record.to_numpy())))
+
+
+def _chunks(table: pa.Table) -> Iterator[pa.Table]:
+    return (table[start : start + CHUNK_ROWS] for start in range(0, len(table), CHUNK_ROWS))
 
 
 def _conformed(samples: Samples, like: Samples) -> pa.Table:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tw_storage.options import ReadOptions
+from ..options import ReadOptions
 
 if TYPE_CHECKING:
-    from tw_storage.readers.files import File
-    from tw_storage.readers.pieces import Piece
-    from tw_storage.readers.samples import Samples
+    from .files import File
+    from .pieces import Piece
+    from .samples import Samples
 
 Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """An ordered, lazy `map`. It may send the function and the items to other machines."""

@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import by_name, by_position
-from tw_storage.readers.cells import Cells, to_numbers
-from tw_storage.readers.columns import Columns, Table
-from tw_storage.readers.headers import header_times
-from tw_storage.readers.layout import Layout
-from tw_storage.readers.pieces import Facts, Piece, dense_piece, ragged_pieces, repeated
-from tw_storage.readers.samples import Samples
-from tw_storage.readers.source import Run
-from tw_storage.readers.times import to_times
-from tw_storage.readers.unassigned import Unassigned
+from ..errors import InputError
+from ..options import ReadOptions
+from . import by_name, by_position
+from .cells import Cells, changes, to_numbers
+from .columns import Columns, Table
+from .headers import header_times
+from .layout import Layout
+from .pieces import Facts, Piece, dense_piece, ragged_pieces, repeated
+from .samples import Samples
+from .source import Run
+from .times import to_times
+from .unassigned import Unassigned
 
 SAMPLE_ROWS = 5000
 
@@ -137,4 +137,9 @@ def _long(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells) 
         wall=columns.time(cells, wall=True) if layout.time and options.period else None,
         facts=facts,
     )
-    return [replace(samples, ids=cells.ids(layout.ids))]
+    if not layout.ids:
+        return [samples]
+    # Rows mostly come in runs of one id, which is then spelled once.
+    runs = np.unique(np.concatenate([[0], *(changes(cells.table[name]) for name in layout.ids)]))
+    firsts = replace(cells, table=cells.table.select(layout.ids).take(runs), rows=cells.rows[runs])
+    return [replace(samples, ids=firsts.ids(layout.ids), id_rows=np.diff(runs, append=len(cells)))]

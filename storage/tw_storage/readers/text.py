@@ -4,9 +4,9 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.files import File
+from ..errors import InputError
+from ..options import ReadOptions
+from .files import File
 
 BLOCK_CHARACTERS = 8 << 20
 LONGEST_QUOTE_LINES = 1000

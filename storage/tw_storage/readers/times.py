@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from tw_storage.errors import InputError
-from tw_storage.readers.cells import Column, is_text, present, shown, to_numbers
+from ..errors import InputError
+from .cells import Column, is_text, present, shown, to_numbers
 
 ISO = "ISO8601"
 CLOCK = "clock"

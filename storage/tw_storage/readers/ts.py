@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers.cells import Cells, first_failure, shown, to_numbers, to_text
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Facts, Piece, numbered_channels, ragged_pieces, repeated
-from tw_storage.readers.source import Run
-from tw_storage.readers.text import Lines, line_blocks
+from ..errors import InputError
+from ..options import ReadOptions
+from .cells import Cells, first_failure, shown, to_numbers, to_text
+from .files import File
+from .pieces import Facts, Piece, numbered_channels, ragged_pieces, repeated
+from .source import Run
+from .text import Lines, line_blocks
 
 Header = dict[str, list[str]]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from tw_storage.errors import InputError
-from tw_storage.readers import names
-from tw_storage.readers.cells import Cells, Kind, kind_of, share_matching
+from ..errors import InputError
+from . import names
+from .cells import Cells, Kind, kind_of, share_matching
 
 KIND_ROWS = 500
 FEW_COLUMNS = 8

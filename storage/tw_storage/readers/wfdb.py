@@ -7,15 +7,15 @@ from datetime import datetime
 import numpy as np
 import wfdb
 
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
-from tw_storage.readers import names
-from tw_storage.readers.cycles import Events
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import PIECE_VALUES, Piece
-from tw_storage.readers.recordings import read_recordings
-from tw_storage.readers.samples import Recordings, Samples
-from tw_storage.readers.source import Run
+from ..errors import InputError
+from ..options import ReadOptions
+from . import names
+from .cycles import Events
+from .files import File
+from .pieces import PIECE_VALUES, Piece
+from .recordings import read_recordings
+from .samples import Recordings, Samples
+from .source import Run
 
 Header = wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader
 BEATS = tuple("NLRBAaJSVrFejnE/fQ?")

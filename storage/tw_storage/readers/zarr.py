@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import zarr
 
-from tw_storage.options import ReadOptions
-from tw_storage.readers.arrays import read_arrays
-from tw_storage.readers.files import File
-from tw_storage.readers.pieces import Piece
-from tw_storage.readers.source import Run
+from ..options import ReadOptions
+from .arrays import read_arrays
+from .files import File
+from .pieces import Piece
+from .source import Run
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
@@ -20,7 +20,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
         return read_arrays(file.name, arrays, options, run)
     import xarray as xr
 
-    from tw_storage.readers.datasets import read_dataset
+    from .datasets import read_dataset
 
     dataset = xr.open_zarr(file.url, chunks=None, consolidated=False)
     return read_dataset(file.name, dataset, options, run)

@@ -1,0 +1,56 @@
+"""Read inputs into the series store, on Dask when there is much to parse."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from tw_storage import ingestion
+from tw_storage.batch import Progress
+from tw_storage.ingest_summary import IngestSummary
+from tw_storage.readers.collection import Input
+from tw_storage.readers.files import File
+from tw_storage.readers.source import Run
+from tw_storage.store.folder import Location
+
+from ..config import IngestConfig
+
+LARGE_BYTES = 2 << 30
+PARSED_FORMATS = ("delimited", "parquet", "ts", "wfdb")
+"""Arrays are left out: sending them between processes costs more than reading them."""
+
+
+def ingest(
+    inputs: Sequence[Location],
+    out: Location,
+    config: IngestConfig,
+    *,
+    progress: Progress | None = None,
+    dry_run: bool = False,
+    settle_seconds: float = 0.0,
+) -> IngestSummary:
+    return ingestion.ingest(
+        inputs,
+        out,
+        config.read,
+        engine=partial(_engine, config),
+        progress=progress,
+        dry_run=dry_run,
+        settle_seconds=settle_seconds,
+    )
+
+
+@contextmanager
+def _engine(config: IngestConfig, inputs: Sequence[Input]) -> Iterator[Run]:
+    files = [one for one in inputs if isinstance(one, File)]
+    is_large = sum(file.size for file in files if file.format in PARSED_FORMATS) >= LARGE_BYTES
+    if not config.dask and not (config.workers > 1 if config.workers else is_large):
+        with ingestion.threads(inputs) as run:
+            yield run
+        return
+
+    from ..engines.dask import dask_client
+    from ..engines.preflight import check_workers
+
+    with dask_client(config.dask, config.workers) as client:
+        check_workers("Dask", client.run, [file.url for file in files[:1]])
+        yield ingestion.run_on(client.get_executor(pure=False), sum(client.nthreads().values()))

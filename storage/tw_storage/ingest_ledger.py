@@ -1,0 +1,100 @@
+"""Which inputs are new to a store. Its ledger knows each one by location and by content."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import xxhash
+
+from .errors import InputError
+from .options import ReadOptions
+from .readers.collection import Input, read_inputs, with_unique_names
+from .readers.files import File, inspect_file
+from .readers.pieces import Piece
+from .readers.source import Run
+from .store.folder import public_location
+
+Record = dict[str, Any]
+DIGEST_BLOCK_BYTES = 1 << 20
+
+
+@dataclass
+class Plan:
+    new: list[Input] = field(default_factory=list)
+    records: dict[str, Record] = field(default_factory=dict)
+    """The ledger's entry for each new input, by name."""
+    known: int = 0
+    """How many inputs the store holds already, under their own name."""
+    skipped: list[str] = field(default_factory=list)
+    """Other inputs that are left out, and why."""
+
+
+def make_plan(
+    inputs: Sequence[Input], ledger: Mapping[str, Record], options: ReadOptions, run: Run
+) -> Plan:
+    by_location = {record["location"]: record for record in ledger.values()}
+    by_digest = {record["digest"]: name for name, record in ledger.items()}
+    # Only a file that was touched since is worth reading.
+    unsure = [
+        one
+        for one in inputs
+        if not isinstance(one, File) or by_location.get(one.url, {}).get("version") != one.version
+    ]
+    plan = Plan(known=len(inputs) - len(unsure))
+    records, settings = [], {"options": _chosen(options)}
+    for one, digest in zip(unsure, run(partial(_digest, options), unsure), strict=True):
+        if not isinstance(one, File):
+            one = replace(one, name=f"{one.name}-{digest[:8]}")
+        before = by_location.get(one.url)
+        if before and before["digest"] == digest:
+            plan.known += 1
+        elif before and options.changed == "refuse":
+            raise InputError(
+                f"{one.url}: has changed since it was ingested; put new rows in a new file, "
+                "ingest into a new store, or pass it over with --changed skip"
+            )
+        elif before:
+            plan.skipped.append(f"{one.url}: changed since it was ingested")
+        elif digest in by_digest:
+            plan.skipped.append(f"{one.url}: a copy of {by_digest[digest]}")
+        else:
+            by_digest[digest] = one.name
+            version = one.version if isinstance(one, File) else None
+            plan.new.append(one)
+            records.append({"location": one.url, "version": version, "digest": digest} | settings)
+    plan.new = with_unique_names(plan.new, ledger)
+    plan.records = {one.name: record for one, record in zip(plan.new, records, strict=True)}
+    return plan
+
+
+def check_unchanged(inputs: Sequence[Input], options: ReadOptions) -> None:
+    """What was read must be what was found and digested."""
+    for file in (one for one in inputs if isinstance(one, File)):
+        if inspect_file(file.fs, file.path, options).version != file.version:
+            raise InputError(f"{file.name}: changed while it was being read; nothing was added")
+
+
+def _chosen(options: ReadOptions) -> dict[str, Any]:
+    """The options that differ from the defaults, as JSON gives them back."""
+    chosen = {k: v for k, v in asdict(options).items() if v != getattr(ReadOptions, k)}
+    chosen |= {key: public_location(chosen[key]) for key in ("events", "labels") if key in chosen}
+    return json.loads(json.dumps(chosen))
+
+
+def _digest(options: ReadOptions, one: Input) -> str:
+    digest = xxhash.xxh3_128()
+    if isinstance(one, File):
+        for member in one.members:
+            with one.fs.open(member) as stream:
+                while block := stream.read(DIGEST_BLOCK_BYTES):
+                    digest.update(block)
+        return digest.hexdigest()
+    for piece in read_inputs([one], options, map):
+        if isinstance(piece, Piece):
+            batch = piece.batch
+            digest.update(batch.signal)
+            for column in (batch.series_id, batch.label, batch.start, *batch.columns.values()):
+                digest.update(repr(column.tolist()).encode())
+    return digest.hexdigest()

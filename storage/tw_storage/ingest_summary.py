@@ -1,0 +1,77 @@
+"""What an ingest understood and did, for people."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from .limits import MAX_CLASSES
+from .readers import names
+from .readers.pieces import Piece
+
+MOST_LINES = 5
+
+
+@dataclass(frozen=True)
+class IngestSummary:
+    out: str
+    new_series: int
+    total_series: int
+    understood: tuple[str, ...] = ()
+    """A line for each layout that was found, and one on the new series as a whole."""
+    known: int = 0
+    """How many inputs had been ingested before."""
+    skipped: tuple[str, ...] = ()
+    dry_run: bool = False
+
+    def __str__(self) -> str:
+        verb = "Would add" if self.dry_run else "Added"
+        done = f"{verb} {self.new_series:,} series to" if self.new_series else "Nothing new for"
+        holds = f"{self.total_series:,} in all"
+        holds += f"; inputs ingested before: {self.known:,}" if self.known else ""
+        skipped = _at_most([f"Skipped {line}" for line in self.skipped])
+        return "\n".join([*self.understood, *skipped, f"{done} {self.out} ({holds})."])
+
+
+@dataclass
+class Tally:
+    """Collects the summary while pieces go by."""
+
+    channels: Sequence[str]
+    series: int = 0
+    lost: int = 0
+    layouts: dict[str, dict[str, None]] = field(default_factory=dict)
+    labels: Counter[str] = field(default_factory=Counter)
+    lengths: set[int] = field(default_factory=set)
+
+    def add(self, piece: Piece) -> None:
+        facts = piece.facts
+        self.series += len(facts.row)
+        self.lost += piece.lost_events
+        self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(facts.file.tolist()))
+        # Past the limit they are no classes, and counting them would only take memory.
+        if facts.labels is not None and len(self.labels) <= MAX_CLASSES:
+            self.labels.update(facts.labels.tolist())
+        self.lengths |= {int(piece.length.min()), int(piece.length.max())}
+        self.channels = piece.channels
+
+    def lines(self) -> tuple[str, ...]:
+        if not self.layouts:
+            return ()
+        lengths = " to ".join(f"{n:,}" for n in sorted({min(self.lengths), max(self.lengths)}))
+        labels = [f"{label} ({count:,})" for label, count in self.labels.most_common() if label]
+        roles = {"channels": self.channels, "labels": labels or ["none"]}
+        return (
+            *_at_most([f"{_some(files)}: {text}" for text, files in self.layouts.items()]),
+            names.described(f"{self.series:,} series of {lengths} samples", roles),
+            *([f"Events left out, having no whole cycle: {self.lost:,}"] if self.lost else []),
+        )
+
+
+def _some(files: Collection[str]) -> str:
+    return next(iter(files)) + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+
+
+def _at_most(lines: list[str]) -> list[str]:
+    if len(lines) <= MOST_LINES:
+        return lines
+    return [*lines[:MOST_LINES], f"... and {len(lines) - MOST_LINES:,} more"]

@@ -1,0 +1,125 @@
+"""Add what is new among some inputs to a series store."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+
+from .batch import Progress
+from .errors import InputError, StoreError
+from .ingest_channels import fit_channels
+from .ingest_ledger import Plan, check_unchanged, make_plan
+from .ingest_summary import IngestSummary, Tally
+from .options import ReadOptions
+from .parallel import ordered_results
+from .readers.collection import Finished, Input, find_inputs, no_inputs, read_inputs
+from .readers.files import File
+from .readers.pieces import Piece
+from .readers.source import Run
+from .series import read_ledger
+from .series_writer import SeriesWriter, append_series
+from .store.folder import Location, open_folder
+from .store.snapshot import Snapshot
+
+Engine = Callable[[Sequence[Input]], AbstractContextManager[Run]]
+"""Given the new inputs, starts whatever is to read them."""
+
+THREADS = min(os.cpu_count() or 1, 4)
+
+
+def run_on(executor: Executor, workers: int) -> Run:
+    def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return ordered_results(partial(executor.submit, function), items, workers + 1)
+
+    return run
+
+
+@contextmanager
+def threads(inputs: Sequence[Input]) -> Iterator[Run]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield run_on(pool, THREADS)
+
+
+def ingest(
+    inputs: Any,
+    out: Location,
+    options: ReadOptions = ReadOptions(),  # noqa: B008
+    *,
+    engine: Engine = threads,
+    progress: Progress | None = None,
+    dry_run: bool = False,
+    settle_seconds: float = 0.0,
+) -> IngestSummary:
+    """Create the series store `out`, or add to it the inputs that it does not hold yet.
+
+    `inputs` is a path, folder, glob or URL, a list of these, or an object that holds series.
+    With `settle_seconds`, as for a scheduled run, files written to more recently than that
+    wait for the next call, and it is no error to find none.
+    """
+    found = find_inputs(inputs, options)
+    if settle_seconds:
+        latest = time.time() - settle_seconds
+        found = [one for one in found if not isinstance(one, File) or one.modified <= latest]
+    elif not found:
+        raise no_inputs(inputs)
+
+    # Planning takes no lock, so that finding nothing new writes nothing.
+    folder = open_folder(out)
+    store = Snapshot.find(folder, "series") or Snapshot(folder, "series")
+    ledger = {name: record for name, _, record in read_ledger(store)}
+    with threads(found) as run:
+        plan = make_plan(found, ledger, options, run)
+    tally = Tally(store.attrs.get("channels", ()))
+    before = len(store)
+    if plan.new and dry_run:
+        with engine(plan.new) as run:
+            for _ in _read(plan.new, options, run, tally, progress):
+                pass
+    elif plan.new:
+        with append_series(out) as writer:
+            if writer.sources != ledger:
+                plan, before = make_plan(found, writer.sources, options, map), writer.rows
+            tally.series = writer.resume(lambda name, record: plan.records.get(name) == record)
+            if left := [one for one in plan.new if one.name not in writer.sources]:
+                with engine(left) as run:
+                    _write(writer, _read(left, options, run, tally, progress), plan)
+    total = before + tally.series
+    return IngestSummary(
+        os.fspath(out), tally.series, total, tally.lines(), plan.known, tuple(plan.skipped), dry_run
+    )
+
+
+def _read(
+    inputs: Sequence[Input], options: ReadOptions, run: Run, tally: Tally, progress: Progress | None
+) -> Iterator[Piece | Finished]:
+    try:
+        for part in read_inputs(inputs, options, run):
+            if isinstance(part, Finished):
+                check_unchanged(part.inputs, options)
+                yield part
+                continue
+            piece = fit_channels(part, tally.channels or part.channels)
+            tally.add(piece)
+            yield piece
+            if progress:
+                progress(tally.series, None)
+    except InputError:
+        # A file that is still being written looks damaged, but the cause is another.
+        check_unchanged(inputs, options)
+        raise
+
+
+def _write(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) -> None:
+    for part in parts:
+        if isinstance(part, Finished):
+            for one in part.inputs:
+                writer.add_source(one.name, plan.records[one.name])
+            writer.checkpoint()
+            continue
+        try:
+            writer.write(part.batch)
+        except StoreError as error:
+            raise StoreError(f"{part.facts.where(0)}: {error}") from None
