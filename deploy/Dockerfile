@@ -24,8 +24,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 resnet-tw
 COPY --from=build /opt/venv /opt/venv
+# With gRPC's fork handlers on, a Ray head now and then fails to open a ray:// session.
 ENV PATH=/opt/venv/bin:$PATH \
     DO_NOT_TRACK=1 \
+    GRPC_ENABLE_FORK_SUPPORT=0 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     RAY_USAGE_STATS_ENABLED=0
 USER 1000

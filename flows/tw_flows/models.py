@@ -5,18 +5,13 @@ as one archive, and removes it when the files are in place. While it exists, it 
 """
 
 import io
-import os
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
-import fsspec
-
 import tw_model
 from tw_storage.errors import StoreError
-
-Location = str | os.PathLike[str]
+from tw_storage.store.folder import Location, open_folder
 
 CHECKPOINTS = ".training"
 """The folder, within a model's, for an unfinished training run."""
@@ -28,24 +23,24 @@ _DRAFT = ".draft"
 
 def is_model(location: Location) -> bool:
     """Whether a model has been saved here. A killed training run leaves a folder without one."""
-    fs, root = _open(location)
-    return fs.exists(f"{root}/{_PENDING}") or all(fs.exists(f"{root}/{name}") for name in _FILES)
+    names = open_folder(location).names()
+    return _PENDING in names or names.issuperset(_FILES)
 
 
 def load_model(location: Location) -> "tw_model.ResNetTW":
+    folder = open_folder(location)
     if not is_model(location):
-        raise StoreError(f"{location} is not a model: make one with `resnet-tw train`")
-    fs, root = _open(location)
+        raise StoreError(f"there is no model at {folder}: make one with `resnet-tw train`")
     with TemporaryDirectory() as scratch:
-        try:
-            ZipFile(io.BytesIO(fs.cat_file(f"{root}/{_PENDING}"))).extractall(scratch, _FILES)
-        except FileNotFoundError:
+        if pending := folder.read(_PENDING):
+            ZipFile(io.BytesIO(pending)).extractall(scratch, _FILES)
+        else:
             for name in _FILES:
-                Path(scratch, name).write_bytes(fs.cat_file(f"{root}/{name}"))
+                Path(scratch, name).write_bytes(folder.read(name) or b"")
         try:
             return tw_model.ResNetTW.load(scratch)
         except ValueError as error:
-            raise StoreError(str(error).replace(scratch, os.fspath(location))) from error
+            raise StoreError(str(error).replace(scratch, str(folder))) from error
 
 
 def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
@@ -58,24 +53,19 @@ def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
         for name, content in files.items():
             zipped.writestr(name, content)
 
-    fs, root = _open(location)
+    folder = open_folder(location)
+    fs, root = folder.fs, folder.root
     fs.makedirs(root, exist_ok=True)
     for name, content in {_PENDING: archive.getvalue(), **files}.items():
         fs.pipe_file(f"{root}/{_DRAFT}", content)
         fs.mv(f"{root}/{_DRAFT}", f"{root}/{name}")
-    fs.rm_file(f"{root}/{_PENDING}")
+    folder.remove(_PENDING)
 
 
 def check_replaceable(location: Location) -> None:
     """Refuse a location that holds something other than a model of ours."""
+    folder = open_folder(location)
     if is_model(location):
         load_model(location)  # Other programs use the same file names.
-        return
-    fs, root = _open(location)
-    with suppress(FileNotFoundError):
-        if {Path(path).name for path in fs.ls(root, detail=False)} - {CHECKPOINTS, _DRAFT}:
-            raise StoreError(f"{location} exists and is not a model: choose a new or empty folder")
-
-
-def _open(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
-    return fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    elif folder.names() - {CHECKPOINTS, _DRAFT, ".DS_Store"}:
+        raise StoreError(f"{folder} exists and is not a model: choose a new or empty folder")

@@ -1,0 +1,117 @@
+"""Train a model on a series store, in this process or on Ray Train workers."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+import tw_model
+from tw_model.settings import Settings
+from tw_storage.batch import Progress
+from tw_storage.series import SeriesStore
+from tw_storage.store.folder import Location, public_location
+
+from ..config import TrainConfig, refuse_credentials
+from ..models import check_replaceable, save_model
+from .train_checkpoint import Checkpoint, keep_checkpoint
+from .train_data import StoreCollection, read_reference
+
+_LISTED_INPUTS = 100
+
+
+@dataclass(frozen=True)
+class TrainSummary:
+    model: str
+    n_series: int
+    n_templates: int
+    steps: int
+    resumed: bool
+    """Whether training went on from a checkpoint."""
+
+    def __str__(self) -> str:
+        templates = "one template" if self.n_templates == 1 else f"{self.n_templates:,} templates"
+        resumed = ", resumed from a checkpoint" if self.resumed else ""
+        return (
+            f"Learned {templates} from {self.n_series:,} series "
+            f"in {self.steps:,} steps{resumed}: {self.model}"
+        )
+
+
+def train(
+    series: Location, out: Location, config: TrainConfig, *, progress: Progress | None = None
+) -> TrainSummary:
+    """Save a model in `out`. A run that was cut short goes on from its last checkpoint."""
+    refuse_credentials(str(series), str(out), config.ray)
+    store, model = SeriesStore(series), public_location(out)
+    check_replaceable(out)
+    collection = StoreCollection(store, ignore_labels=config.ignore_labels)
+    reference = None if config.reference is None else read_reference(store, config.reference)
+    # Training does not take longer on more series, so no size of job calls for more workers.
+    workers = config.workers or 1
+
+    with keep_checkpoint(model, _run_name(store, config)) as checkpoint:
+        job = _Job(
+            collection, config.model, reference, checkpoint, _provenance(store, config), model
+        )
+        if workers == 1 and config.ray is None:
+            summary = job(rank=0, device=config.model.device, progress=progress)
+        else:
+            from ..engines.ray_job import run_on_ray
+
+            summary = run_on_ray(
+                job,
+                address=config.ray,
+                workers=workers,
+                device=config.model.device,
+                locations=[f"{store.location}/zarr.json", checkpoint.lock_file],
+                progress=progress,
+            )
+    return replace(summary, model=str(out))
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What each worker does. All end with the same model, so only the first one writes."""
+
+    collection: StoreCollection
+    settings: Settings
+    reference: np.ndarray | None
+    checkpoint: Checkpoint
+    provenance: dict[str, Any]
+    out: str
+
+    def __call__(self, *, rank: int, device: str, progress: Progress | None) -> TrainSummary:
+        model = tw_model.ResNetTW(
+            **asdict(replace(self.settings, device=device)), reference=self.reference
+        )
+        state = self.checkpoint.load()
+        save = self.checkpoint.save if rank == 0 else None
+        model.fit_collection(self.collection, progress, save, state)
+        model.provenance_ = self.provenance
+        if rank == 0:
+            save_model(model, self.out)
+        steps = model.history_["step"][-1]
+        return TrainSummary(self.out, model.n_series_, len(model.classes_), steps, bool(state))
+
+
+def _run_name(store: SeriesStore, config: TrainConfig) -> str:
+    """The same for the same data and settings, wherever and on however many workers they run."""
+    anywhere = replace(config, ray=None, workers=None, model=replace(config.model, device="auto"))
+    described = json.dumps([store.identity, asdict(anywhere), version("resnet-tw")])
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _provenance(store: SeriesStore, config: TrainConfig) -> dict[str, Any]:
+    inputs = list(store.sources)
+    return {
+        "series": store.location,
+        "series_identity": store.identity,
+        "inputs": inputs[:_LISTED_INPUTS],
+        "n_inputs": len(inputs),
+        "channels": list(store.channels),
+        "config": asdict(config),
+        "package_version": version("resnet-tw"),
+    }

@@ -1,0 +1,47 @@
+"""The latest checkpoint of a training run, kept within the model's folder until the run ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tw_storage.store.fence import JOURNAL, Fence
+from tw_storage.store.folder import open_folder
+from tw_storage.store.transaction import transaction
+
+from ..models import CHECKPOINTS
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Workers may be sent this. Once its run has lost the lock, it can no longer be saved."""
+
+    fence: Fence
+    key: str
+
+    @property
+    def lock_file(self) -> str:
+        """A worker that sees this shares the folder with the driver."""
+        return f"{self.fence.folder}/{JOURNAL}"
+
+    def load(self) -> bytes | None:
+        return self.fence.folder.read(self.key)
+
+    def save(self, state: bytes) -> None:
+        self.fence.put(self.key, [state])
+
+
+@contextmanager
+def keep_checkpoint(model: str, run: str) -> Iterator[Checkpoint]:
+    """Keep other runs out of `model`. If the block fails, a later run of that name can resume."""
+    folder, disposable = open_folder(model), False
+    try:
+        with transaction(f"{model}/{CHECKPOINTS}", "training") as held:
+            try:
+                yield Checkpoint(held.fence, f"{run}.safetensors")
+            except ValueError:  # A refusal leaves nothing behind but what earlier runs saved.
+                disposable = not any(name.endswith(".safetensors") for name in held.folder.names())
+                raise
+            disposable = True
+    finally:
+        if disposable:
+            folder.remove(CHECKPOINTS)

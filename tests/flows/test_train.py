@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from importlib.metadata import version
+
+import numpy as np
+import pytest
+
+from tests.flows.train_helpers import shifted_shapes, write_store
+from tw_flows.config import TrainConfig
+from tw_flows.models import is_model, load_model
+from tw_flows.stages.train import train
+from tw_flows.stages.train_data import StoreCollection
+from tw_model import ResNetTW, Settings
+from tw_storage import InputError, StoreError
+from tw_storage.series import SeriesStore
+
+X, LABELS = shifted_shapes()
+BRIEF = Settings(steps=30)
+
+
+@pytest.fixture(scope="module")
+def series(tmp_path_factory):
+    return write_store(tmp_path_factory.mktemp("train") / "series.zarr", X, LABELS)
+
+
+def test_a_store_gives_the_estimators_model_and_its_provenance(series, tmp_path):
+    summary = train(series, tmp_path, TrainConfig(model=BRIEF))
+
+    model = load_model(tmp_path)
+    np.testing.assert_allclose(
+        model.warps(X), ResNetTW(steps=30).fit(X, LABELS).warps(X), atol=1e-5
+    )
+    assert str(summary) == f"Learned 2 templates from 120 series in 30 steps: {tmp_path}"
+    assert model.provenance_["inputs"] == ["shapes"]
+    assert model.provenance_["channels"] == ["volts"]
+    assert model.provenance_["config"]["model"]["steps"] == 30
+    assert model.provenance_["package_version"] == version("resnet-tw")
+    assert {path.name for path in tmp_path.iterdir()} == {"model.json", "weights.safetensors"}
+
+
+def test_labels_can_be_ignored_and_a_reference_named_by_id(series, tmp_path):
+    train(series, tmp_path, TrainConfig(model=BRIEF, ignore_labels=True, reference="shapes:7"))
+
+    model = load_model(tmp_path)
+    assert model.classes_.tolist() == ["all"]
+    np.testing.assert_array_equal(model.reference, X[7])
+
+
+def test_an_unknown_reference_is_named(series, tmp_path):
+    with pytest.raises(InputError, match=r"id 'golden'.*look like 'shapes:0'"):
+        train(series, tmp_path, TrainConfig(reference="golden"))
+
+
+def test_refused_settings_leave_nothing_behind(series, tmp_path):
+    with pytest.raises(ValueError, match="channels"):
+        train(series, tmp_path, TrainConfig(model=Settings(channels=(3,))))
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_interrupted_run_resumes_and_ends_as_an_undisturbed_one(series, tmp_path):
+    config = TrainConfig(model=Settings(steps=300, batch_size=8))
+    train(series, tmp_path / "undisturbed", config)
+
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(series, tmp_path / "model", config, progress=interrupt)
+    assert not is_model(tmp_path / "model")
+    seen = []
+    summary = train(series, tmp_path / "model", config, progress=lambda done, _: seen.append(done))
+
+    assert summary.resumed
+    assert seen[0] > 200
+    fingerprints = {load_model(tmp_path / name).fingerprint for name in ("model", "undisturbed")}
+    assert len(fingerprints) == 1
+
+
+def test_a_second_run_into_the_same_folder_is_refused(series, tmp_path):
+    def start_another(done, total):
+        with pytest.raises(StoreError, match="being written by another process"):
+            train(series, tmp_path, TrainConfig(model=BRIEF))
+
+    train(series, tmp_path, TrainConfig(model=BRIEF), progress=start_another)
+    assert is_model(tmp_path)
+
+
+def test_one_very_long_series_is_not_read_with_hundreds_of_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("tw_flows.stages.train_data._BLOCK_VALUES", 16_000)
+    write_store(tmp_path, X, LABELS)
+    write_store(tmp_path, np.ones((1, 1, 2000), np.float32), np.array([""]), "long")
+
+    collection = StoreCollection(SeriesStore(tmp_path), ignore_labels=False)
+    assert collection.median_length == X.shape[-1]
+    assert collection.block_rows == 8
+
+
+def test_one_worker_never_imports_ray(series, tmp_path):
+    arguments = ["train", str(series), "--out", str(tmp_path), "--steps", "5", "--workers", "1"]
+    code = (
+        f"import sys, tw_flows.cli as cli; sys.exit(cli.main({arguments}) or 'ray' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert is_model(tmp_path)
