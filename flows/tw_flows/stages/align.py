@@ -1,0 +1,128 @@
+"""Align the rows of a series store that are not aligned yet, in this process or on Dask."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from dask.system import CPU_COUNT
+
+import tw_model
+from tw_storage import Moments, SeriesStore
+from tw_storage.aligned_writer import AlignedUpdate, Provenance, update_aligned
+from tw_storage.batch import Progress
+from tw_storage.store.folder import Location, public_location
+
+from ..config import AlignConfig
+from ..engines.dask import dask_client, dask_map, ordered_results
+from ..models import load_model
+from .align_task import AlignTask, channel_order, gpu_count, on_device
+
+CLUSTER_VALUES = 2**28
+"""Samples from which a local cluster earns back the seconds that it takes to start."""
+
+_THREADS = {"cpu": 2, "cuda": 4}
+"""Tasks at a time per process. A GPU needs several to feed it."""
+
+
+@dataclass(frozen=True)
+class AlignSummary:
+    aligned: str
+    new_rows: range
+    n_groups: int
+    n_unaligned: int
+    """Series in the whole store whose status is not "ok"."""
+    workers: int
+    """Dask workers. Zero if the job ran in this process."""
+
+    def __str__(self) -> str:
+        if not self.new_rows:
+            return f"All {self.new_rows.stop:,} series are already aligned: {self.aligned}"
+        notes = [f"{self.n_groups:,} group{'s' * (self.n_groups != 1)}"]
+        notes += [f"{self.new_rows.stop:,} series in all"] * (self.new_rows.start > 0)
+        notes += [f"{self.n_unaligned:,} left out, see `status`"] * (self.n_unaligned > 0)
+        workers = f" on {self.workers} Dask worker{'s' * (self.workers > 1)}" * (self.workers > 0)
+        return (
+            f"Aligned {len(self.new_rows):,} series{workers} ({', '.join(notes)}): {self.aligned}"
+        )
+
+
+def align(
+    series: Location,
+    model: Location,
+    out: Location,
+    config: AlignConfig,
+    *,
+    progress: Progress | None = None,
+) -> AlignSummary:
+    """Bring the aligned store `out` up to date. A killed run's finished partitions are kept."""
+    store, loaded = SeriesStore(series), load_model(model)
+    provenance = _provenance(store, loaded, public_location(model), config)
+    with update_aligned(out, store, provenance) as update, ExitStack() as stack:
+        rows, workers = update.new_rows, 0
+        if rows:
+            task = AlignTask(update.start(), provenance.model, loaded.fingerprint, config.device)
+            parts, workers = _run(stack, task, loaded, update, config)
+            total = update.commit(_reporting(parts, update, progress))
+        else:
+            total = update.stored_moments()
+    unaligned = rows.stop - int(total.n_series.sum())
+    return AlignSummary(public_location(out), rows, len(total.groups), unaligned, workers)
+
+
+def _provenance(
+    store: SeriesStore, model: "tw_model.ResNetTW", location: str, config: AlignConfig
+) -> Provenance:
+    scales = model.scale_[channel_order(store, model).argsort()]
+    return Provenance(
+        model=location,
+        model_fingerprint=model.fingerprint,
+        template_length=model.template_length_,
+        channel_scales=scales.tolist(),
+        ignore_labels=config.ignore_labels
+        or model.provenance_.get("config", {}).get("ignore_labels", False),
+        config=asdict(config) | {"dask": config.dask and public_location(config.dask)},
+    )
+
+
+def _run(
+    stack: ExitStack,
+    task: AlignTask,
+    model: "tw_model.ResNetTW",
+    update: AlignedUpdate,
+    config: AlignConfig,
+) -> tuple[Iterator[Moments], int]:
+    """Each partition's statistics, and the number of Dask workers that compute them.
+
+    They come in row order, so that the averages do not depend on which worker is first.
+    """
+    gpus = 0 if config.dask else gpu_count(config.device)
+    threads = _THREADS["cuda" if gpus else "cpu"]
+    workers = config.workers
+    if workers is None and config.dask is None:
+        values = len(update.new_rows) * model.n_channels_ * model.template_length_
+        most = min(gpus or CPU_COUNT, len(update.partitions))
+        workers = most if values >= CLUSTER_VALUES else 1
+
+    if workers == 1 and config.dask is None:
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        submit = partial(pool.submit, task.run, on_device(model, config.device))
+        parts, workers = ordered_results(submit, update.partitions, 2 * threads), 0
+    else:
+        locations = [task.writer.series.location, task.model, task.writer.fence.folder.location]
+        client = stack.enter_context(
+            dask_client(config.dask, workers, threads=threads, locations=locations)
+        )
+        parts, workers = dask_map(client, task, update.partitions), len(client.nthreads())
+    return stack.enter_context(closing(parts)), workers
+
+
+def _reporting(
+    parts: Iterator[Moments], update: AlignedUpdate, progress: Progress | None
+) -> Iterator[Moments]:
+    report = progress or (lambda done, total: None)
+    report(0, len(update.new_rows))
+    for rows, part in zip(update.partitions, parts, strict=True):
+        report(rows.stop - update.new_rows.start, len(update.new_rows))
+        yield part

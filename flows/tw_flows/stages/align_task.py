@@ -1,0 +1,106 @@
+"""What a worker does with one partition: apply the frozen model, on its own device."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from threading import Lock
+
+import numpy as np
+
+import tw_model
+from tw_storage import InputError, Moments, SeriesStore, StoreError
+from tw_storage.aligned_partition import PartitionWriter
+
+from ..models import load_model
+
+_loading = Lock()
+
+
+@dataclass(frozen=True)
+class AlignTask:
+    writer: PartitionWriter
+    model: str
+    fingerprint: str
+    device: str
+
+    def __call__(self, rows: range) -> Moments:
+        """Run on a Dask worker."""
+        from distributed import get_worker
+
+        name = get_worker().name
+        with _loading:
+            model = _load(self.model, self.fingerprint, self.device, name)
+        return self.run(model, rows)
+
+    def run(self, model: "tw_model.ResNetTW", rows: range) -> Moments:
+        order = channel_order(self.writer.series, model)
+        return self.writer.write(rows, partial(_align, model, order))
+
+
+def gpu_count(device: str) -> int:
+    """How many GPUs here a job on `device` may use."""
+    import torch
+
+    if device == "cpu":
+        return 0
+    if not re.fullmatch(r"auto|cuda(:\d+)?", device):
+        raise InputError(f"the device must be auto, cpu, cuda or cuda:N, not {device!r}")
+    found = torch.cuda.device_count()
+    if device != "auto" and found <= int(device.partition(":")[2] or 0):
+        raise InputError(f"the device is {device}, but this machine has {found} GPUs")
+    return min(found, 1) if ":" in device else found
+
+
+def on_device(model: "tw_model.ResNetTW", device: str, worker: object = 0) -> "tw_model.ResNetTW":
+    """Workers that we start are named 0, 1, ... and take a GPU each. Others take their first."""
+    if (gpus := gpu_count(device)) > 1:
+        device = f"cuda:{worker % gpus if isinstance(worker, int) else 0}"
+    model.set_params(device=device)
+    # The first call moves the weights, which threads must not do at the same time.
+    model.align(np.zeros((1, model.n_channels_, 2), np.float32))
+    return model
+
+
+@lru_cache(maxsize=2)
+def _load(location: str, fingerprint: str, device: str, worker: object) -> "tw_model.ResNetTW":
+    model = load_model(location)
+    if model.fingerprint != fingerprint:
+        raise StoreError(f"{location} was replaced during the alignment: run it again")
+    return on_device(model, device, worker)
+
+
+def channel_order(store: SeriesStore, model: "tw_model.ResNetTW") -> np.ndarray:
+    """For each channel of the model, its position in the store."""
+    trained, found = model.provenance_.get("channels", ()), store.channels
+    if len(found) != model.n_channels_:
+        raise StoreError(
+            f"{store.location} has {len(found)} channels, and the model has {model.n_channels_}"
+        )
+    if sorted(trained) == sorted(found):
+        return np.array([found.index(name) for name in trained])
+    if len(found) > 1 and _are_named(trained) and _are_named(found):
+        raise StoreError(
+            f"{store.location} has the channels {', '.join(found)}, "
+            f"and the model has {', '.join(trained)}"
+        )
+    return np.arange(len(found))
+
+
+def _are_named(channels: Sequence[str]) -> bool:
+    """Channels that are only numbered are matched by position."""
+    return not all(re.search(rf"(?<!\d){at}$", name) for at, name in enumerate(channels))
+
+
+def _align(
+    model: "tw_model.ResNetTW", order: np.ndarray, signal: np.ndarray, length: np.ndarray
+) -> dict[str, np.ndarray]:
+    reordered = (np.diff(order) < 0).any()
+    found = model.align(signal[:, order] if reordered else signal, length)
+    # The index -1, for no prediction, takes the last name.
+    classes = np.array([*map(str, model.classes_), ""], object)
+    return vars(found) | {
+        "aligned": found.aligned[:, order.argsort()] if reordered else found.aligned,
+        "predicted": classes[found.predicted],
+        "status": np.array(tw_model.STATUSES, object)[found.status],
+    }

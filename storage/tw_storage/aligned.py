@@ -1,0 +1,39 @@
+"""Read the aligned store."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .pointer import resolve
+from .store.array import ShardError
+from .store.folder import Location, open_folder
+from .store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .store.dataset import Chunks
+
+
+def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
+    """The last committed state of a store, or of the one that a pointer file names.
+
+    The averages are in memory, and series are read when they are used.
+    """
+    from .store.dataset import to_dataset
+
+    folder = open_folder(resolve(path))
+    snapshot = Snapshot.open(folder, "aligned")
+    while True:
+        try:
+            return to_dataset(snapshot, chunks)
+        except ShardError:
+            # Two commits since we read the root would have replaced its averages.
+            stale, snapshot = snapshot, Snapshot.open(folder, "aligned")
+            if snapshot.generation == stale.generation:
+                raise
+
+
+def group_of(label: np.ndarray, predicted: np.ndarray, ignore_labels: bool) -> np.ndarray:
+    """The group that each series is averaged in: its label, else the predicted one."""
+    return predicted if ignore_labels else np.where(label == "", predicted, label)

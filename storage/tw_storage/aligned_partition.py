@@ -1,0 +1,87 @@
+"""A worker's part in writing the aligned store: one shard of every array, then a receipt."""
+
+import io
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from zipfile import BadZipFile
+
+import numpy as np
+
+from .aligned import group_of
+from .moments import Moments
+from .series import SeriesStore
+from .store.array import Array
+from .store.fence import Fence
+
+Aligner = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
+"""Takes a signal and its lengths. Returns each computed variable, and `length` as it was used."""
+
+_IO_THREADS = 4
+
+
+@dataclass(frozen=True)
+class PartitionWriter:
+    """Holds paths and layouts only, so it is cheap to send to a worker."""
+
+    series: SeriesStore
+    fence: Fence
+    arrays: dict[str, Array]
+    carried: dict[str, str]
+    """The name in the series store of each array that is copied from it."""
+    ignore_labels: bool
+    receipts: str
+
+    def write(self, rows: range, align: Aligner) -> Moments:
+        """Align the rows of one partition, unless that has been done, and summarise them."""
+        receipt = f"{self.receipts}/{rows.start}-{rows.stop}.npz"
+        if (moments := _from_bytes(self.fence.folder.read(receipt))) is not None:
+            return moments
+
+        moments = Moments()
+        pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.arrays}
+        whole = slice(rows.start, rows.stop)
+        columns = {name: self.series.snapshot[at].read(whole) for name, at in self.carried.items()}
+        for batch in self.series.batches(whole):
+            within = slice(batch.start - rows.start, batch.stop - rows.start)
+            values = {name: column[within] for name, column in columns.items()}
+            signal, length = self.series.read_signal(batch)
+            values |= align(signal, length)
+            values["end"] = _end_at(values["length"], length, values["start"], values["end"])
+            groups = group_of(values["label"], values["predicted"], self.ignore_labels)
+            moments += Moments.of(
+                values["aligned"], np.where(values["status"] == "ok", groups, None)
+            )  # type: ignore[call-overload]
+            for name in pieces:
+                pieces[name].append(values[name])
+
+        def write(name: str) -> None:
+            self.fence.write_rows(self.arrays[name], rows.start, pieces[name])
+
+        with ThreadPoolExecutor(_IO_THREADS) as pool:
+            list(pool.map(write, pieces))
+        self.fence.put(receipt, [_to_bytes(moments)])
+        return moments
+
+
+def _end_at(used: np.ndarray, length: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The time of the last sample, where a fixed window is longer than the stored series."""
+    if np.array_equal(used, length):
+        return end
+    return end + (end - start) * ((used - length) / np.maximum(length - 1, 1))
+
+
+def _to_bytes(moments: Moments) -> bytes:
+    np.savez(file := io.BytesIO(), **vars(moments) | {"groups": moments.groups.astype(str)})
+    return file.getvalue()
+
+
+def _from_bytes(data: bytes | None) -> Moments | None:
+    """None for a missing or damaged receipt, whose partition is then done again."""
+    if not data:
+        return None
+    try:
+        fields = dict(np.load(io.BytesIO(data)))
+    except (BadZipFile, ValueError):
+        return None
+    return Moments(**fields | {"groups": fields["groups"].astype(object)})

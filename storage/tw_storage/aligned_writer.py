@@ -1,0 +1,166 @@
+"""The driver's part in writing the aligned store: plan the partitions, then commit."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .aligned_partition import PartitionWriter
+from .errors import StoreError
+from .limits import check_classes
+from .moments import Moments
+from .series import SeriesStore
+from .store import layout
+from .store.array import TEXT, Array, split_rows
+from .store.folder import PRIVATE, Location
+from .store.snapshot import Snapshot
+from .store.transaction import Transaction, transaction
+
+_RECEIPTS = f"{PRIVATE}/receipts"
+_PER_GROUP = ("group", "channel", "time")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What an aligned store is made with. It is recorded in the store's attributes."""
+
+    model: str
+    model_fingerprint: str
+    template_length: int
+    channel_scales: list[float]
+    ignore_labels: bool
+    config: dict[str, Any]
+
+
+@contextmanager
+def update_aligned(
+    path: Location, series: SeriesStore, provenance: Provenance
+) -> Iterator["AlignedUpdate"]:
+    """Lock the store, to bring it up to `series`. Nothing is visible before `commit`."""
+    with transaction(path, "aligned") as held:
+        if len(held.base):
+            _check_continues(held.base, series, provenance)
+        yield AlignedUpdate(held, series, provenance)
+
+
+def _check_continues(store: Snapshot, series: SeriesStore, provenance: Provenance) -> None:
+    attrs = store.attrs
+    if attrs["model_fingerprint"] != provenance.model_fingerprint:
+        cause = f"was aligned by another model ({attrs['model_fingerprint'][:12]})"
+    elif not series.descends_from(attrs["series_identity"]):
+        cause = f"holds other series than {series.location} does"
+    elif attrs["ignore_labels"] != provenance.ignore_labels:
+        cause = f"was grouped {'without' if attrs['ignore_labels'] else 'by'} labels"
+    else:
+        return
+    raise StoreError(f"{store.folder} {cause}: align to a new store")
+
+
+class AlignedUpdate:
+    def __init__(self, held: Transaction, series: SeriesStore, provenance: Provenance) -> None:
+        self._held, self._series, self._provenance = held, series, provenance
+        self._carried = {name.removeprefix(f"{PRIVATE}/"): name for name in series.columns}
+        del self._carried["length"]
+        self._arrays = self._lay_out()
+        self.new_rows = range(len(held.base), len(series))
+        self.partitions = list(split_rows(self.new_rows, self._arrays["aligned"].shard_rows))
+        """Each is within one shard, which no other task writes."""
+
+    def start(self) -> PartitionWriter:
+        """What workers write with. It skips the partitions that a killed run of this job did."""
+        held, provenance = self._held, self._provenance
+        types = {name: str(array.dtype) for name, array in self._arrays.items()}
+        job = [provenance.model_fingerprint, provenance.ignore_labels, types]
+        found = held.journal.get("resume", {})
+        if found.get("job") != job or not self._series.descends_from(found["series"]):
+            held.note(resume=None)
+            held.folder.remove(_RECEIPTS)
+            self._copy_changed_columns()
+            found = {"job": job, "receipts": f"{_RECEIPTS}/{held.fence.owner}"}
+        held.note(resume=found | {"series": self._series.identity})
+        return PartitionWriter(
+            self._series,
+            held.fence,
+            self._arrays,
+            self._carried,
+            provenance.ignore_labels,
+            found["receipts"],
+        )
+
+    def commit(self, parts: Iterable[Moments]) -> Moments:
+        """Publish the new rows, given each partition's statistics. Returns those of the store."""
+        held, series = self._held, self._series
+        total = self.stored_moments()
+        for part in parts:
+            total += part
+            check_classes(series.location, len(total.groups))
+
+        for name, array in self._arrays.items():
+            held.draft.arrays[name] = replace(array, shape=(len(series), *array.shape[1:]))
+        shape = (len(total.groups), *self._arrays["aligned"].shape[1:])
+        summary: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+            "group": (("group",), total.groups.astype(object)),
+            "n_series": (("group",), total.n_series.astype(np.int64)),
+            "average": (_PER_GROUP, total.mean.reshape(shape)),
+            "spread": (_PER_GROUP, total.spread.reshape(shape)),
+            "n_observed": (_PER_GROUP, total.count.astype(np.int64).reshape(shape)),
+        }
+        if not len(held.base):
+            summary["channel"] = (("channel",), np.array(series.channels, object))
+            summary["time"] = (("time",), np.linspace(0, 1, shape[-1]))
+        list(held.pool.map(lambda name: held.replace(name, *summary[name]), summary))
+        held.draft.attrs |= asdict(self._provenance) | {
+            "identity": held.fence.owner,
+            "series_store": series.location,
+            "series_identity": series.identity,
+        }
+        held.commit()
+        held.folder.remove(_RECEIPTS)
+        return total
+
+    def stored_moments(self) -> Moments:
+        base = self._held.base
+        if not len(base):
+            return Moments()
+        names = ("group", "n_series", "n_observed", "average", "spread")
+        groups, n_series, count, mean, spread = (base[name].read() for name in names)
+        m2 = np.where(count > 0, spread**2 * count, 0)
+        return Moments(groups, n_series, count.astype(np.float64), mean, m2)
+
+    def _lay_out(self) -> dict[str, Array]:
+        """The arrays over series: those of the store where they still fit, else new ones."""
+        base, series = self._held.base, self._series
+        row_shape = (len(series.channels), self._provenance.template_length)
+        shard_rows = (
+            base["aligned"].shard_rows
+            if len(base)
+            else layout.shard_rows_for(row_shape[0] * row_shape[1] * series.dtype.itemsize)
+        )
+        new = partial(layout.new_array, base.folder, shard_rows=shard_rows)
+        single = np.dtype("float32")
+        columns = {
+            "length": np.dtype("int64"),
+            "predicted": TEXT,
+            "status": TEXT,
+            "amplitude_distance": single,
+            "phase_distance": single,
+            **{name: series.snapshot[at].dtype for name, at in self._carried.items()},
+        }
+        wanted = [
+            new("aligned", ("series", "channel", "time"), series.dtype, row_shape=row_shape),
+            new("warp", ("series", "time"), single, row_shape=row_shape[1:]),
+            *(new(name, ("series",), dtype) for name, dtype in columns.items()),
+        ]
+        kept = {(array.name, array.dtype): array for array in base.arrays.values()}
+        return {array.name: kept.get((array.name, array.dtype), array) for array in wanted}
+
+    def _copy_changed_columns(self) -> None:
+        """Give the rows that are already aligned the columns that appends added or widened."""
+        for name, source in self._carried.items():
+            array = self._arrays[name]
+            for rows in split_rows(range(len(array), self.new_rows.start), array.shard_rows):
+                values = self._series.snapshot[source].read(slice(rows.start, rows.stop))
+                self._held.fence.write_rows(array, rows.start, [values])

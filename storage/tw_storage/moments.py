@@ -1,0 +1,102 @@
+"""Means and spreads per group that can be computed in parts and merged."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+_BLOCK_VALUES = 2**16
+"""So many float64 stay in the cache for the second pass."""
+
+
+def _nothing() -> np.ndarray:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The first axis of each array is the group. Missing values are left out."""
+
+    groups: np.ndarray = field(default_factory=_nothing)
+    """Sorted."""
+    n_series: np.ndarray = field(default_factory=_nothing)
+    count: np.ndarray = field(default_factory=_nothing)
+    """The number of observed values, or their total weight."""
+    mean: np.ndarray = field(default_factory=_nothing)
+    """NaN where nothing was observed."""
+    m2: np.ndarray = field(default_factory=_nothing)
+    """The sum of squared differences from the mean."""
+
+    @property
+    def spread(self) -> np.ndarray:
+        """The standard deviation, with ddof 0."""
+        return np.sqrt(_divide(self.m2, self.count, np.nan))
+
+    @classmethod
+    def of(cls, values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """Summarise the rows of `values` by their `groups`. A row in group None is left out."""
+        codes, names = pd.factorize(groups, sort=True)
+        # Small integers sort in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(-len(names) - 1)), kind="stable")
+        left_out, *sizes = np.bincount(codes + 1, minlength=1)
+        count, mean, m2 = np.zeros((3, len(names), *values.shape[1:]))
+        step = max(1, _BLOCK_VALUES // max(1, values[:1].size))
+        for group, stop in enumerate(left_out + np.cumsum(sizes, dtype=int)):
+            members = order[stop - sizes[group] : stop]
+            total = None
+            for start in range(0, len(members), step):
+                rows = members[start : start + step]
+                weight = np.ones(len(rows)) if weights is None else weights[rows].astype(float)
+                part = _of_block(values[rows], weight)
+                total = part if total is None else _merge(total, part)
+            assert total is not None
+            count[group], mean[group], m2[group] = total
+        mean[count == 0] = np.nan
+        return cls(np.asarray(names), np.array(sizes, np.int64), count, mean, m2)
+
+    def __add__(self, other: Self) -> Self:
+        if not (len(self.groups) and len(other.groups)):
+            return self if len(self.groups) else other
+        groups = np.union1d(self.groups, other.groups)
+        (n_a, *a), (n_b, *b) = self._padded(groups), other._padded(groups)
+        count, mean, m2 = _merge(a, b)
+        return type(self)(groups, n_a + n_b, count, np.where(count > 0, mean, np.nan), m2)
+
+    def _padded(self, groups: np.ndarray) -> list[np.ndarray]:
+        """The statistics over these groups, with zeros for what was not observed."""
+        at = np.searchsorted(groups, self.groups)
+        padded = []
+        for part in self.n_series, self.count, np.where(self.count > 0, self.mean, 0), self.m2:
+            padded.append(np.zeros((len(groups), *part.shape[1:]), part.dtype))
+            padded[-1][at] = part
+        return padded
+
+
+def _of_block(values: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
+    """Count, mean and M2 in two passes, which keeps a small spread on a large offset exact."""
+    x = values.reshape(len(values), -1).astype(np.float64)
+    total = weight @ x
+    count = np.full_like(total, weight.sum())
+    missing = np.isnan(x) if np.isnan(total).any() else None
+    if missing is not None:
+        x[missing] = 0
+        total, count = weight @ x, weight @ ~missing
+    mean = _divide(total, count, 0)
+    x -= mean
+    if missing is not None:
+        x[missing] = 0
+    m2 = weight @ np.square(x, out=x)
+    return [part.reshape(values.shape[1:]) for part in (count, mean, m2)]
+
+
+def _merge(a: list[np.ndarray], b: list[np.ndarray]) -> list[np.ndarray]:
+    """Chan's update. A mean with a count of zero must be finite."""
+    (count_a, mean_a, m2_a), (count_b, mean_b, m2_b) = a, b
+    count, step = count_a + count_b, mean_b - mean_a
+    share = _divide(count_b, count, 0)
+    return [count, mean_a + step * share, m2_a + m2_b + step * count_a * share * step]
+
+
+def _divide(a: np.ndarray, b: np.ndarray, otherwise: float) -> np.ndarray:
+    return np.divide(a, b, out=np.full(np.shape(a), otherwise, np.float64), where=b > 0)

@@ -1,0 +1,132 @@
+"""Read the series store."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .batch import SeriesBatch
+from .limits import check_classes
+from .store.array import Array, split_rows
+from .store.folder import PRIVATE, Location, open_folder
+from .store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .store.dataset import Chunks
+
+STANDARD_COLUMNS = ("series_id", "label", "length", "start", "end")
+ID_HASH = f"{PRIVATE}/id_hash"
+SOURCES = f"{PRIVATE}/sources"
+"""The ledger: for each source, JSON with its name, the end of its rows and the reader's record."""
+COMMITS = f"{PRIVATE}/commits"
+"""The identity of each state that the store has had."""
+
+_BATCH_VALUES = 2**23
+
+
+def open_series(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
+    """The store's last committed state. Series are read when they are used."""
+    from .store.dataset import to_dataset
+
+    return to_dataset(Snapshot.open(open_folder(path), "series"), chunks)
+
+
+def hash_ids(ids: np.ndarray) -> np.ndarray:
+    """64 bits for each id, the same in every process."""
+    return pd.util.hash_array(np.asarray(ids, object), categorize=False)
+
+
+def read_ledger(snapshot: Snapshot) -> Iterator[tuple[str, int, Any]]:
+    """Each source's name, the row at which its series end, and its record."""
+    if SOURCES in snapshot.arrays:
+        for entries in snapshot[SOURCES].blocks():
+            yield from map(tuple, map(json.loads, entries))
+
+
+class SeriesStore:
+    """Direct reads of one committed state, which later appends do not change."""
+
+    def __init__(self, path: Location) -> None:
+        self.snapshot = Snapshot.open(open_folder(path), "series")
+        self.location = self.snapshot.folder.location
+        self.identity: str = self.snapshot.attrs["identity"]
+        self.channels = tuple(self.snapshot.attrs["channels"])
+        self.dtype = self.snapshot["signal"].dtype
+        self.block_rows = self.snapshot["signal"].chunk[0]
+
+    def __len__(self) -> int:
+        return len(self.snapshot)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Every array with one value per series."""
+        return {n: a for n, a in self.snapshot.arrays.items() if a.dims == ("series",)}
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        return {name: record for name, _, record in read_ledger(self.snapshot)}
+
+    def descends_from(self, identity: str) -> bool:
+        """Whether this state is that one, or grew from it by appends."""
+        return identity == self.identity or identity in self.snapshot[COMMITS].read()
+
+    def read_signal(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The signal, padded to the longest of these series, and their lengths."""
+        length = self.snapshot["length"].read(rows)
+        return self.snapshot["signal"].read(rows, range(length.max(initial=1))), length
+
+    def read(self, rows: slice) -> SeriesBatch:
+        signal, length = self.read_signal(rows)
+        names = [name for name in self.columns if name not in ("length", ID_HASH)]
+        columns = {name: self.snapshot[name].read(rows) for name in names}
+        standard = {name: columns.pop(name) for name in STANDARD_COLUMNS if name != "length"}
+        stamps = self.snapshot.arrays.get("timestamps")
+        timestamps = None if stamps is None else stamps.read(rows, range(signal.shape[-1]))
+        return SeriesBatch(
+            signal, self.channels, length, timestamps=timestamps, columns=columns, **standard
+        )
+
+    def batches(self, rows: slice) -> Iterator[slice]:
+        """Cut `rows` into slices that are small once padded. A very long series comes alone."""
+        length = self.snapshot["length"]
+        for part in split_rows(range(len(self))[rows], length.shard_rows):
+            sizes = length.read(slice(part.start, part.stop)) * len(self.channels)
+            yield from _halve(part.start, sizes)
+
+    @cached_property
+    def first_rows(self) -> dict[str, int]:
+        """Each label, and the row of the first series that has it."""
+        found: dict[str, int] = {}
+        start = 0
+        for labels in self.snapshot["label"].blocks():
+            for row in np.flatnonzero(~pd.Index(labels, dtype=object).duplicated()):
+                found.setdefault(labels[row], start + int(row))
+            found.pop("", None)
+            check_classes(self.location, len(found))
+            start += len(labels)
+        return found
+
+    @cached_property
+    def median_length(self) -> int:
+        counts = np.zeros(self.snapshot["signal"].shape[-1] + 1, np.int64)
+        for lengths in self.snapshot["length"].blocks():
+            found = np.bincount(lengths)
+            counts[: len(found)] += found
+        middle = [(len(self) - 1) // 2, len(self) // 2]
+        return int(np.searchsorted(counts.cumsum(), middle, side="right").mean())
+
+
+def _halve(start: int, sizes: np.ndarray) -> Iterator[slice]:
+    padded = sizes.max() * len(sizes)
+    mostly_padding = padded > max(8 * sizes.sum(), _BATCH_VALUES // 8)
+    if len(sizes) > 1 and (padded > _BATCH_VALUES or mostly_padding):
+        half = len(sizes) // 2
+        yield from _halve(start, sizes[:half])
+        yield from _halve(start + half, sizes[half:])
+    else:
+        yield slice(start, start + len(sizes))

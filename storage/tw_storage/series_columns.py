@@ -1,0 +1,76 @@
+"""The names and types under which a user's columns are stored."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from .series import STANDARD_COLUMNS
+from .store.array import TEXT, TIME
+
+_FLOAT = np.dtype("float64")
+
+_TAKEN = {
+    *STANDARD_COLUMNS,
+    *("series", "channel", "time", "group", "signal", "timestamps", "id_hash", "zarr.json"),
+    *("aligned", "warp", "predicted", "amplitude_distance", "phase_distance", "status"),
+    *("average", "spread", "n_observed", "n_series"),
+}
+
+
+def stored_names(names: Iterable[str]) -> dict[str, str]:
+    """For each column, a name that is free in both stores and can be a folder's."""
+    stored: dict[str, str] = {}
+    # A name that needs no change has the first claim on itself.
+    for name in sorted(names, key=lambda name: (_usable(name) != name, name)):
+        candidate = _usable(name)
+        # Some file systems ignore case.
+        while candidate.lower() in map(str.lower, stored.values()):
+            candidate = f"user_{candidate}"
+        stored[name] = candidate
+    return stored
+
+
+def _usable(name: str) -> str:
+    name = re.sub(r"[/\\\x00-\x1f]", "_", name)[:60]
+    return f"user_{name}" if name.lower() in _TAKEN or name[:1] in ("", ".", "_") else name
+
+
+def storable(values: np.ndarray) -> np.ndarray:
+    """`values` as text, times, booleans, int64 or float64."""
+    kind = values.dtype.kind
+    if kind in "iu" and values.max(initial=0) < 2**63:
+        return values.astype(np.int64, copy=False)
+    if kind in "bfM":
+        return values.astype({"b": bool, "f": _FLOAT, "M": TIME}[kind], copy=False)
+    return as_text(values)
+
+
+def as_text(values: np.ndarray) -> np.ndarray:
+    """Python strings, with "" for a missing value."""
+    if values.dtype.kind in "UT":
+        return values.astype(object)
+    if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "string":
+        return values
+    if values.dtype.kind == "f":
+        # A column of whole numbers with a gap is float, and its 7 must stay "7".
+        text = [str(value).removesuffix(".0") for value in values.tolist()]
+    else:
+        text = [str(value) for value in pd.Series(values)]
+    return np.where(pd.isna(values), "", np.array(text, object))
+
+
+def common_type(dtypes: set[np.dtype], gaps: bool, exact_as_float: bool) -> np.dtype:
+    """The narrowest type that holds values of all `dtypes` and, with `gaps`, missing ones."""
+    if len(dtypes) == 1 and not (gaps and next(iter(dtypes)).kind in "bi"):
+        return next(iter(dtypes))
+    return _FLOAT if exact_as_float and all(d.kind in "bif" for d in dtypes) else TEXT
+
+
+def is_exact_as_float(values: np.ndarray) -> bool:
+    return values.dtype.kind != "i" or bool(((values > -(2**53)) & (values < 2**53)).all())
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return as_text(values) if dtype == TEXT else values.astype(dtype, copy=False)

@@ -1,0 +1,122 @@
+"""Turn buffered series into the shards of a draft, growing and widening its arrays to fit."""
+
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .series_columns import cast, common_type, is_exact_as_float
+from .store import layout
+from .store.array import Array
+from .store.transaction import Transaction
+
+Rows = dict[str, np.ndarray]
+"""A few series, as their values by the name of the array."""
+
+_TILE_WIDTHS = (32, 4096)
+_LONGEST_FOR_SHARD_SIZE = 2**16
+
+
+class ShardWriter:
+    """Writes in the background, one shard at a time, while the next is being read."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._writing: list[Future[None]] = []
+
+    @property
+    def _arrays(self) -> dict[str, Array]:
+        return self._transaction.draft.arrays
+
+    def wait(self) -> None:
+        while self._writing:
+            self._writing.pop().result()
+
+    def lay_out(self, buffer: list[Rows]) -> None:
+        """Size the shards of a new store for its typical series, not for its longest."""
+        lengths = np.concatenate([rows["length"] for rows in buffer])
+        typical = max(1, int(np.quantile(lengths, 0.9, method="lower")))
+        dtype = np.result_type(*{rows["signal"].dtype for rows in buffer})
+        channels = buffer[0]["signal"].shape[1]
+        row_bytes = channels * min(typical, _LONGEST_FOR_SHARD_SIZE) * dtype.itemsize
+        signal = layout.new_array(
+            self._transaction.folder,
+            "signal",
+            ("series", "channel", "time"),
+            dtype,
+            layout.shard_rows_for(row_bytes),
+            (channels, int(np.clip(typical, *_TILE_WIDTHS))),
+        )
+        self._arrays["signal"] = replace(signal, shape=(0, channels, 1))
+
+    def write(self, buffer: list[Rows]) -> None:
+        """Append series that all fall into one shard."""
+        self.wait()
+        transaction, signal = self._transaction, self._arrays["signal"]
+        start, counts = len(signal), [len(rows["length"]) for rows in buffer]
+        longest = max(rows["signal"].shape[-1] for rows in buffer)
+        shard = start // signal.shard_rows
+        tiles = self._claim_tiles(shard, -(-longest // signal.chunk[-1]))
+
+        names = [name for name, array in self._arrays.items() if array.dims[0] == "series"]
+        for name in dict.fromkeys(names + [name for rows in buffer for name in rows]):
+            given = [rows[name] for rows in buffer if name in rows]
+            array = self._fit(name, given, start, gaps=len(given) < len(buffer))
+            pieces = [
+                cast(rows[name], array.dtype) if name in rows else _missing(array, count)
+                for rows, count in zip(buffer, counts, strict=True)
+            ]
+            grown = replace(array, shape=(start + sum(counts), *array.shape[1:]))
+            if len(array.shape) > 1:
+                shape = (*grown.shape[:-1], max(longest, array.shape[-1]))
+                wide = {str(shard): tiles} if tiles > 1 else {}
+                grown = replace(grown, shape=shape, tiles={**array.tiles, **wide})
+            else:
+                pieces = [np.concatenate(pieces)]
+            write = partial(transaction.fence.write_rows, array, start, pieces)
+            self._writing.append(transaction.pool.submit(write, grown.tiles_of(shard)))
+            self._arrays[name] = grown
+
+    def _claim_tiles(self, shard: int, needed: int) -> int:
+        """How many files to write for this shard: at least as many as any writer before began.
+
+        Series that a dead writer left in a file further along would else show as our padding.
+        """
+        claims = self._transaction.journal.get("tiles", {})
+        claimed = max(claims.get(str(shard), 1), self._arrays["signal"].tiles_of(shard))
+        if needed > claimed:
+            self._transaction.note(tiles=claims | {str(shard): needed})
+        return max(needed, claimed)
+
+    def _fit(self, name: str, given: list[np.ndarray], start: int, gaps: bool) -> Array:
+        """The array of this name with `start` rows, created or widened to take `given` too."""
+        old, fence = self._arrays.get(name), self._transaction.fence
+        dtypes = {values.dtype for values in given} | (set() if old is None else {old.dtype})
+        gaps = gaps or (old is None and start > 0)
+        dtype = common_type(dtypes, gaps, exact_as_float=True)
+        if any(other.kind == "i" and other != dtype for other in dtypes):
+            values = given if old is None else [*given, *old.blocks()]
+            dtype = common_type(dtypes, gaps, all(map(is_exact_as_float, values)))
+        if old is None:
+            array = self._create(name, dtype, start)
+            fence.write_empty(array)
+            return array
+        array = layout.retyped(old, dtype)
+        if dtype != old.dtype:
+            fence.convert(old, array, partial(cast, dtype=dtype))
+        return array
+
+    def _create(self, name: str, dtype: np.dtype, rows: int) -> Array:
+        signal = self._arrays["signal"]
+        create = partial(layout.new_array, signal.folder, name)
+        if name != "timestamps":
+            return replace(create(("series",), dtype, signal.shard_rows), shape=(rows,))
+        array = create(("series", "time"), dtype, signal.shard_rows, signal.chunk[-1:])
+        return replace(array, shape=(rows, signal.shape[-1]), tiles=signal.tiles)
+
+
+def _missing(array: Array, rows: int) -> np.ndarray:
+    if len(array.shape) > 1:
+        return np.empty((rows, 0), array.dtype)
+    return np.full(rows, array.fill, array.dtype)

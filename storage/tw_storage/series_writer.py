@@ -1,0 +1,251 @@
+"""Create a series store, or add to one."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .batch import SeriesBatch
+from .errors import InputError, StoreError
+from .limits import check_size
+from .series import COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
+from .series_columns import as_text, storable, stored_names
+from .series_ids import repeated
+from .series_shards import Rows, ShardWriter
+from .store import layout
+from .store.array import TEXT, TIME
+from .store.folder import Location
+from .store.snapshot import Snapshot
+from .store.transaction import Transaction, transaction
+
+CHECKPOINT_SECONDS = 2.0
+
+_LOG_SHARD_ROWS = 2**13
+_BATCHES_IN_BUFFER = 2**13
+
+
+@contextmanager
+def append_series(path: Location) -> Iterator["SeriesWriter"]:
+    """Lock the store. What is written becomes visible if the block ends without an error."""
+    with transaction(path, "series") as held:
+        writer = SeriesWriter(held)
+        yield writer
+        writer._commit()
+
+
+class SeriesWriter:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._shards = ShardWriter(transaction)
+        self._buffer: list[Rows] = []
+        self._buffered_bytes = 0
+        self._unsaved_sources: list[str] = []
+        self._checkpointed = time.monotonic()
+        # Another run's checkpoint lasts until we adopt it or begin to overwrite its shards.
+        self._stale_checkpoint = "resume" in transaction.journal
+        self._adopt(transaction.draft)
+
+    def _adopt(self, draft: Snapshot) -> None:
+        self._draft = self._transaction.draft = draft
+        self.rows = len(draft)
+        """The number of series, committed or not."""
+        self.sources = {name: record for name, _, record in read_ledger(draft)}
+        """The ledger: each source that has been added, and the record that came with it."""
+
+    @property
+    def dtype(self) -> np.dtype | None:
+        """The signal's type, once a commit has fixed it."""
+        base = self._transaction.base
+        return base["signal"].dtype if len(base) else None
+
+    def resume(self, still_wanted: Callable[[str, Any], bool]) -> int:
+        """Go on from a killed run's checkpoint, if all the sources that it added are still wanted.
+
+        Call this before anything is written. Returns the number of series that were recovered.
+        """
+        if not self._stale_checkpoint:
+            return 0
+        base = self._transaction.base
+        staged = Snapshot.from_document(base.folder, self._transaction.journal["resume"])
+        committed = len(base[SOURCES]) if SOURCES in base.arrays else 0
+        added = list(read_ledger(staged))[committed:]
+        if not all(still_wanted(name, record) for name, _, record in added):
+            return 0
+        self._stale_checkpoint = False
+        self._adopt(staged)
+        return len(staged) - len(base)
+
+    def write(self, batch: SeriesBatch) -> None:
+        """Add series. Their arrays must not be changed afterwards: they are written later."""
+        if not len(batch):
+            return
+        rows = self._conform(batch)
+        self._buffer.append(rows)
+        self._buffered_bytes += _size(rows)
+        self.rows += len(batch)
+        signal = self._draft.arrays.get("signal")
+        shard_rows = layout.SHARD_ROWS if signal is None else signal.shard_rows
+        if self._buffered_bytes > 2 * layout.SHARD_BYTES or len(self._buffer) > _BATCHES_IN_BUFFER:
+            self._flush(everything=True)
+        elif self.rows // shard_rows > len(self._draft) // shard_rows:
+            self._flush(everything=False)
+
+    def add_source(self, name: str, record: Any) -> None:
+        """Enter a source in the ledger, after its series. `record` must be fit for JSON."""
+        self._unsaved_sources.append(json.dumps([name, self.rows, record]))
+        self.sources[name] = record
+
+    def checkpoint(self) -> None:
+        """Every few seconds, save what `resume` needs. Call it between sources."""
+        if time.monotonic() - self._checkpointed >= CHECKPOINT_SECONDS and self.rows:
+            self._save()
+            self._transaction.note(resume=self._draft.document())
+            self._checkpointed = time.monotonic()
+
+    def _commit(self) -> None:
+        base = self._transaction.base
+        if not self.rows:
+            raise InputError(f"{base.folder}: there are no series to store")
+        if self.rows > len(base):
+            self._check_ids()
+        elif not self._unsaved_sources and self._draft.arrays == base.arrays:
+            return
+        self._save()
+        if self.rows > len(base):
+            self._draft.attrs["identity"] = self._transaction.fence.owner
+            self._log(COMMITS, "commit", [self._draft.attrs["identity"]])
+        if "channel" not in self._draft.arrays:
+            channels = np.array(self._draft.attrs["channels"], object)
+            self._transaction.replace("channel", ["channel"], channels)
+        open_shard = self.rows // self._draft["signal"].shard_rows
+        claims = self._transaction.journal.get("tiles", {})
+        self._transaction.commit(tiles={s: n for s, n in claims.items() if int(s) >= open_shard})
+
+    def _conform(self, batch: SeriesBatch) -> Rows:
+        """The batch's arrays as the store will hold them, or the reason why it cannot."""
+        folder, attrs = self._draft.folder, self._draft.attrs
+        length = np.asarray(batch.length, np.int64)
+        times = slice(max(1, length.max()))
+        check_size(str(folder), len(batch.channels), times.stop)
+        signal = batch.signal[..., times]
+
+        channels = attrs.setdefault("channels", list(batch.channels))
+        if list(batch.channels) != channels:
+            if sorted(batch.channels) != sorted(channels):
+                raise StoreError(
+                    f"the channels are {_listed(batch.channels)}, "
+                    f"but those of {folder} are {_listed(channels)}"
+                )
+            signal = signal[:, [batch.channels.index(name) for name in channels]]
+
+        if self.dtype is not None and signal.dtype != self.dtype:
+            with np.errstate(over="ignore"):
+                original, signal = signal, signal.astype(self.dtype)
+            if not np.array_equal(signal, original, equal_nan=True):
+                raise StoreError(
+                    f"these values need float64, and {folder} holds float32: "
+                    "ingest them into a new store, with the others"
+                )
+
+        clock = "date" if batch.start.dtype.kind == "M" else "number"
+        if attrs.setdefault("time_kind", clock) != clock:
+            raise StoreError(f"times are {clock}s here, but {attrs['time_kind']}s in {folder}")
+        time_type = TIME if clock == "date" else np.dtype("float64")
+
+        ids = as_text(batch.series_id)
+        rows = {
+            "signal": signal,
+            "series_id": ids,
+            ID_HASH: hash_ids(ids),
+            "label": as_text(batch.label),
+            "length": length,
+            "start": batch.start.astype(time_type, copy=False),
+            "end": batch.end.astype(time_type, copy=False),
+        }
+        if batch.timestamps is not None:
+            rows["timestamps"] = batch.timestamps[:, times].astype(time_type, copy=False)
+        for name, stored in stored_names(batch.columns).items():
+            rows[stored] = storable(batch.columns[name])
+        return rows
+
+    def _flush(self, everything: bool) -> None:
+        """Write the buffered series: all, or those that complete a shard."""
+        if self._stale_checkpoint:
+            self._transaction.note(resume=None)
+            self._stale_checkpoint = False
+        if "signal" not in self._draft.arrays:
+            self._shards.lay_out(self._buffer)
+        shard_rows = self._draft["signal"].shard_rows
+        while left := self.rows - len(self._draft):
+            room = shard_rows - len(self._draft) % shard_rows
+            if left < room and not everything:
+                break
+            head, self._buffer = _split(self._buffer, room)
+            self._shards.write(head)
+        self._buffered_bytes = sum(map(_size, self._buffer))
+
+    def _save(self) -> None:
+        self._flush(everything=True)
+        self._shards.wait()
+        self._log(SOURCES, "source", self._unsaved_sources)
+        self._unsaved_sources = []
+
+    def _log(self, name: str, dim: str, entries: list[str]) -> None:
+        empty = layout.new_array(self._draft.folder, name, (dim,), TEXT, _LOG_SHARD_ROWS)
+        self._transaction.append(self._draft.arrays.get(name, empty), np.array(entries, object))
+
+    def _column(self, name: str) -> Iterator[np.ndarray]:
+        written = self._draft[name].blocks() if len(self._draft) else ()
+        return chain(written, (rows[name] for rows in self._buffer))
+
+    def _check_ids(self) -> None:
+        self._shards.wait()
+        for suspect in repeated(self._column(ID_HASH), self.rows):
+            seen: dict[str, int] = {}
+            start = 0
+            for hashes, ids in zip(self._column(ID_HASH), self._column("series_id"), strict=True):
+                for at in np.flatnonzero(hashes == suspect):
+                    row = start + int(at)
+                    if (first := seen.setdefault(ids[at], row)) != row:
+                        raise InputError(
+                            f"duplicate id {ids[at]!r}: {self._origin(row)} "
+                            f"has the id of {self._origin(first)}"
+                        )
+                start += len(ids)
+
+    def _origin(self, row: int) -> str:
+        start = 0
+        for name, stop, _ in chain(
+            read_ledger(self._draft), map(json.loads, self._unsaved_sources)
+        ):
+            if row < stop:
+                return f"series {row - start + 1} of {name}"
+            start = stop
+        return f"series {row - start + 1} of the input"
+
+
+def _split(buffer: list[Rows], count: int) -> tuple[list[Rows], list[Rows]]:
+    """The first `count` series, and the rest."""
+    for at, rows in enumerate(buffer):
+        if len(rows["length"]) > count:
+            head = [_cut(rows, slice(count))] if count else []
+            return buffer[:at] + head, [_cut(rows, slice(count, None)), *buffer[at + 1 :]]
+        count -= len(rows["length"])
+    return buffer, []
+
+
+def _cut(rows: Rows, part: slice) -> Rows:
+    times = slice(max(1, rows["length"][part].max()))
+    return {n: v[part] if v.ndim == 1 else v[part, ..., times] for n, v in rows.items()}
+
+
+def _size(rows: Rows) -> int:
+    return sum(values.nbytes for values in rows.values())
+
+
+def _listed(names: Any) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

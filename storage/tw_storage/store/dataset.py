@@ -1,0 +1,68 @@
+"""A snapshot as a lazy xarray Dataset."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.core import indexing
+
+from .array import Array
+from .snapshot import Snapshot
+
+Chunks = dict[str, int] | None
+"""As in `xarray.open_zarr`: {} for a Dask chunk per shard, None for lazy indexing without Dask."""
+
+
+def to_dataset(snapshot: Snapshot, chunks: Chunks) -> xr.Dataset:
+    """Variables over series are lazy. The rest is read now, since later commits replace it."""
+    variables = snapshot.variables
+    per_series = [array for array in variables.values() if array.dims[0] == "series"]
+    dataset = xr.open_dataset(per_series, engine=_Backend, cache=False)  # type: ignore[arg-type]
+    if chunks is not None:
+        dataset = dataset.chunk(_dask_chunks(per_series) | chunks, token=_token(snapshot))
+    small = {n: (a.dims, a.read()) for n, a in variables.items() if a.dims[0] != "series"}
+    rows = xr.Coordinates({"series": range(len(snapshot))})
+    return dataset.assign(small).assign_coords(rows).assign_attrs(snapshot.attrs)
+
+
+def _dask_chunks(arrays: list[Array]) -> dict[str, int]:
+    widest = max(arrays, key=lambda array: len(array.shape))
+    return {"series": widest.shard_rows, "time": widest.chunk[-1]}
+
+
+def _token(snapshot: Snapshot) -> str:
+    return f"{snapshot.folder} {snapshot.attrs['identity']}"
+
+
+class _Backend(BackendEntrypoint):
+    def open_dataset(self, arrays: Any, *, drop_variables: Any = None) -> xr.Dataset:
+        return xr.Dataset({array.name: _variable(array) for array in arrays})
+
+
+def _variable(array: Array) -> xr.Variable:
+    encoding = {"chunks": array.chunk, "shards": (array.shard_rows, *array.chunk[1:])}
+    return xr.Variable(array.dims, indexing.LazilyIndexedArray(_Lazy(array)), encoding=encoding)
+
+
+class _Lazy(BackendArray):
+    def __init__(self, array: Array) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER_1VECTOR
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._select)
+
+    def _select(self, key: tuple[Any, ...]) -> np.ndarray:
+        rows, *within = key
+        times = None
+        if within and isinstance(within[-1], slice) and within[-1].step in (None, 1):
+            times, within[-1] = range(self.shape[-1])[within[-1]], slice(None)
+        if isinstance(rows, slice) and rows.step in (None, 1):
+            values = self.array.read(rows, times)
+        else:
+            wanted = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
+            values = self.array.take(np.atleast_1d(wanted), times)
+        for axis, index in reversed(list(enumerate(within, 1))):
+            values = values[(slice(None),) * axis + (index,)]
+        return values[0, ...] if np.isscalar(rows) else values

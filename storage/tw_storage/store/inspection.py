@@ -1,0 +1,53 @@
+"""What a store holds, and whether all of it is still there."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from ..pointer import resolve
+from .array import Array, ShardError
+from .folder import Location, open_folder
+from .snapshot import Snapshot
+
+_HIDDEN = ("format", "identity", "series_identity", "channels", "channel_scales", "time_kind")
+
+
+def describe(path: Location) -> dict[str, Any]:
+    """Facts for people about either kind of store."""
+    snapshot = Snapshot.open(open_folder(resolve(path)))
+    variables = snapshot.variables
+    signal = variables["signal" if snapshot.kind == "series" else "aligned"]
+    facts = {
+        "kind": f"{snapshot.kind} store",
+        "series": len(snapshot),
+        "channels": variables["channel"].read().tolist(),
+        "length": signal.shape[-1],
+        "type": signal.dtype.name,
+        "columns": [name for name, array in variables.items() if array.dims == ("series",)],
+    }
+    if snapshot.kind == "aligned":
+        sizes = zip(variables["group"].read(), variables["n_series"].read(), strict=True)
+        facts["groups"] = [f"{group} ({size:,})" for group, size in sizes]
+    return facts | {name: value for name, value in snapshot.attrs.items() if name not in _HIDDEN}
+
+
+def verify(path: Location) -> list[str]:
+    """Read every file of the store. Returns one line for each that is missing or damaged."""
+    folder = open_folder(resolve(path))
+    snapshot = Snapshot.open(folder)
+    faults: list[str] = []
+    with ThreadPoolExecutor(4) as pool:
+        for array in snapshot.arrays.values():
+            faults += filter(None, pool.map(partial(_fault, array), array.files()))
+    # Commits made meanwhile may have replaced averages that this state names.
+    if faults and Snapshot.open(folder).generation != snapshot.generation:
+        return verify(path)
+    return faults
+
+
+def _fault(array: Array, file: tuple[int, int]) -> str | None:
+    try:
+        array.chunks(*file, range(array.slots))
+    except ShardError as error:
+        return error.fault
+    return None

@@ -1,0 +1,98 @@
+"""One state of a store, as its root `zarr.json` describes it."""
+
+import json
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any, Literal, Self
+
+from ..errors import StoreError
+from .array import Array
+from .folder import PRIVATE, Folder
+
+Kind = Literal["series", "aligned"]
+
+FORMAT_VERSION = 1
+ROOT = "zarr.json"
+
+_FORMAT = "resnet-tw "
+
+
+@dataclass
+class Snapshot:
+    folder: Folder
+    kind: Kind
+    generation: int = 0
+    """The number of commits up to this state."""
+    attrs: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.arrays[name]
+
+    def __len__(self) -> int:
+        return len(self["length"]) if "length" in self.arrays else 0
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        """The arrays that a user sees."""
+        return {name: array for name, array in self.arrays.items() if "/" not in name}
+
+    @classmethod
+    def open(cls, folder: Folder, kind: Kind | None = None) -> Self:
+        if (snapshot := cls.find(folder, kind)) is not None:
+            return snapshot
+        if PRIVATE in folder.names():
+            raise StoreError(f"{folder} is unfinished: run the command that writes it again")
+        raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}")
+
+    @classmethod
+    def find(cls, folder: Folder, kind: Kind | None = None) -> Self | None:
+        """The last committed state, if there is one."""
+        if (text := folder.read(ROOT)) is None:
+            return None
+        try:
+            snapshot = cls.from_document(folder, json.loads(text))
+        except StoreError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise StoreError(f"{folder} is not a resnet-tw store, or {ROOT} is damaged") from None
+        if kind not in (None, snapshot.kind):
+            raise StoreError(f"{folder} holds the {snapshot.kind} store, not the {kind} store")
+        return snapshot
+
+    @classmethod
+    def from_document(cls, folder: Folder, root: dict[str, Any]) -> Self:
+        attrs = dict(root["attributes"])
+        if not str(attrs.get("format")).startswith(_FORMAT):
+            raise StoreError(f"{folder} is a Zarr store that resnet-tw did not write")
+        if attrs["format_version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{folder} has format version {attrs['format_version']}, and this resnet-tw "
+                f"reads up to version {FORMAT_VERSION}: upgrade it"
+            )
+        nodes = dict(root["consolidated_metadata"]["metadata"])
+        private = nodes.pop(PRIVATE)["attributes"]
+        if any(".." in name.split("/") or name.startswith("/") for name in nodes):
+            raise StoreError(f"{folder} names an array outside itself")
+        arrays = {
+            name: Array.from_metadata(folder, name, node, private["tiles"].get(name, {}))
+            for name, node in nodes.items()
+        }
+        kind = attrs["format"].removeprefix(_FORMAT)
+        return cls(folder, kind, private["generation"], attrs, arrays)
+
+    def document(self) -> dict[str, Any]:
+        nodes = {name: array.metadata() for name, array in self.arrays.items()}
+        tiles = {name: dict(array.tiles) for name, array in self.arrays.items() if array.tiles}
+        nodes[PRIVATE] = _group({"generation": self.generation, "tiles": tiles})
+        stamp = {
+            "format": _FORMAT + self.kind,
+            "format_version": FORMAT_VERSION,
+            "package_version": version("resnet-tw"),
+        }
+        inline = {"kind": "inline", "must_understand": False, "metadata": nodes}
+        return _group(self.attrs | stamp) | {"consolidated_metadata": inline}
+
+
+def _group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}

@@ -1,0 +1,152 @@
+"""One writer at a time takes a store from one committed state to the next."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from ..errors import InputError, StoreError
+from . import layout
+from .array import Array, split_rows
+from .fence import JOURNAL, Fence, read_journal
+from .folder import PRIVATE, Folder, LocalFolder, Location, busy, open_folder
+from .snapshot import ROOT, Kind, Snapshot
+
+LEASE_SECONDS = 15.0
+"""On S3, how long a writer may go without a sign of life before another takes over."""
+
+_BEATS_PER_LEASE = 10
+_IO_THREADS = 4
+
+
+@contextmanager
+def transaction(location: Location, kind: Kind) -> Iterator["Transaction"]:
+    """Lock a store, or a place that holds nothing. Only `commit` changes what readers see."""
+    folder = open_folder(location)
+    names = folder.names()
+    if Snapshot.find(folder, kind) is None and names - {".DS_Store"} and PRIVATE not in names:
+        raise StoreError(f"{folder} exists and is not a {kind} store: choose a new or empty folder")
+    with ExitStack() as stack:
+        is_new = isinstance(folder, LocalFolder) and not folder.fs.exists(folder.root)
+        if isinstance(folder, LocalFolder):
+            stack.enter_context(folder.exclusive())
+        try:
+            with Transaction(folder, kind).held() as held:
+                yield held
+        except (InputError, StoreError):
+            if isinstance(folder, LocalFolder) and is_new and folder.version(ROOT) is None:
+                folder.discard()
+            raise
+
+
+class Transaction:
+    """The lock, the journal in which a writer leaves notes for the next, and the next state."""
+
+    base: Snapshot
+    """The committed state. It has no arrays before the first commit."""
+    draft: Snapshot
+
+    def __init__(self, folder: Folder, kind: Kind) -> None:
+        self.folder, self.kind = folder, kind
+        self.fence = Fence(folder, uuid4().hex)
+        self.pool = ThreadPoolExecutor(_IO_THREADS)
+        self.journal: dict[str, Any] = {}
+        self._journal_mutex = threading.Lock()
+
+    @contextmanager
+    def held(self) -> Iterator["Transaction"]:
+        self._acquire()
+        with ExitStack() as stack:
+            stack.callback(self._release)
+            stack.callback(self.pool.shutdown, cancel_futures=True)
+            if not isinstance(self.folder, LocalFolder):
+                stop = threading.Event()
+                threading.Thread(target=self._beat, args=[stop], daemon=True).start()
+                stack.callback(stop.set)
+            if "publish" in self.journal:
+                self._publish()
+            found = Snapshot.find(self.folder, self.kind)
+            self.base = Snapshot(self.folder, self.kind) if found is None else found
+            self.draft = replace(
+                self.base,
+                generation=self.base.generation + 1,
+                attrs=dict(self.base.attrs),
+                arrays=dict(self.base.arrays),
+            )
+            yield self
+
+    def note(self, **entries: Any) -> None:
+        """Set entries of the journal. None removes one."""
+        with self._journal_mutex:
+            journal = {k: v for k, v in (self.journal | entries).items() if v is not None}
+            # The beat makes each write of a held journal a new version.
+            beat = {"beat": uuid4().hex} if "owner" in journal else {}
+            self.fence.put_json(JOURNAL, journal | beat)
+            self.journal = journal
+
+    def append(self, array: Array, values: np.ndarray) -> None:
+        """Add `values` to the draft, after the rows of `array`."""
+        first = len(array)
+        for rows in split_rows(range(first, first + len(values)), array.shard_rows):
+            piece = values[rows.start - first : rows.stop - first]
+            self.fence.write_rows(array, rows.start, [piece])
+        self.draft.arrays[array.name] = replace(
+            array, shape=(first + len(values), *array.shape[1:])
+        )
+
+    def replace(self, name: str, dims: Sequence[str], values: np.ndarray) -> None:
+        """Give a small array of the draft all new values."""
+        array = layout.summary_array(self.folder, name, tuple(dims), values, self.draft.generation)
+        self.fence.write_rows(array, 0, [values])
+        self.draft.arrays[name] = array
+
+    def commit(self, **entries: Any) -> None:
+        """Publish the draft, and set `entries` of the journal in the same step."""
+        # From here on, whoever holds the lock completes this commit. Were the root written
+        # first, it could arrive after a successor had begun to overwrite the draft's shards.
+        self.note(publish=self.draft.document(), resume=None, **entries)
+        self._publish()
+
+    def _publish(self) -> None:
+        root = self.journal["publish"]
+        self.fence.put_json(ROOT, root)
+        # Copies, for tools that open one array or ignore consolidated metadata.
+        nodes = root["consolidated_metadata"]["metadata"]
+        keys = [f"{name}/{ROOT}" for name in nodes]
+        list(self.pool.map(self.fence.put_json, keys, nodes.values()))
+        self.note(publish=None)
+
+    def _acquire(self) -> None:
+        # The version first: if the journal changes after that, the swap fails.
+        version = self.folder.version(JOURNAL)
+        journal = read_journal(self.folder)
+        if journal.get("kind", self.kind) != self.kind:
+            raise StoreError(f"{self.folder} holds an unfinished {journal['kind']} store")
+        if "owner" in journal and not isinstance(self.folder, LocalFolder):
+            # Watching for a heartbeat needs no agreement between the hosts' clocks.
+            for _ in range(_BEATS_PER_LEASE):
+                time.sleep(LEASE_SECONDS / _BEATS_PER_LEASE)
+                if self.folder.version(JOURNAL) != version:
+                    raise busy(self.folder)
+        journal.pop("beat", None)
+        self.journal = journal | {"kind": self.kind, "owner": self.fence.owner}
+        if not self.folder.swap(JOURNAL, [json.dumps(self.journal).encode()], version):
+            raise busy(self.folder)
+
+    def _beat(self, stop: threading.Event) -> None:
+        while not stop.wait(LEASE_SECONDS / _BEATS_PER_LEASE):
+            # A lost lock is reported by the next write of data.
+            with suppress(Exception):
+                self.note()
+
+    def _release(self) -> None:
+        # A lock that cannot be released is taken over like that of a dead writer.
+        with suppress(OSError, StoreError):
+            self.note(owner=None)
