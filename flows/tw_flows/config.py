@@ -1,7 +1,12 @@
-"""What a user can choose about each stage. The CLI's flags and a TOML file fill the same classes."""
+"""What a user can choose. The CLI's flags and a pipeline's TOML file fill the same classes."""
 
-from dataclasses import dataclass, field
-from typing import Annotated
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Self
 
 from cyclopts import Parameter
 
@@ -52,3 +57,108 @@ class AlignConfig(DaskStageConfig):
     """'cpu' or 'cuda'. Default: CUDA when there is a GPU."""
     ignore_labels: bool = False
     """Group by the predicted class, also where a label is given."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """When a flow runs. With neither `every` nor `cron`, it runs on demand only."""
+
+    every: float | None = None
+    """Seconds between runs."""
+    cron: str | None = None
+    timezone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        if self.every is not None and self.cron is not None:
+            raise InputError("give either every or cron, not both")
+        if self.every is not None and self.every <= 0:
+            raise InputError(f"every must be a positive number of seconds, not {self.every:g}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrainSchedule(Schedule):
+    on_drift: bool = False
+    """Also retrain at the end of any run that finds drift."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineConfig:
+    """Everything from the input files to the report."""
+
+    inputs: tuple[str, ...]
+    out: str
+    """The folder for the stores, the models and the report."""
+    settle_seconds: float = 30.0
+    """A file that changed more recently than this waits for a later run."""
+    ingest: IngestConfig = field(default_factory=IngestConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    align: AlignConfig = field(default_factory=AlignConfig)
+    schedule: Schedule = field(default_factory=Schedule)
+    retrain: RetrainSchedule = field(default_factory=RetrainSchedule)
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "strict": True}
+
+    def __post_init__(self) -> None:
+        if not self.inputs:
+            raise InputError("inputs is empty: name at least one file, folder or glob")
+        read = self.ingest.read
+        refuse_credentials(*self.inputs, self.out, read.events, read.labels)
+        refuse_credentials(self.ingest.dask, self.train.ray, self.align.dask)
+
+    @classmethod
+    def load(cls, file: str) -> Self:
+        """Read a TOML file. Relative paths in it start from the file's folder."""
+        import fsspec
+        from pydantic import TypeAdapter, ValidationError
+
+        refuse_credentials(file)
+        fs, path = fsspec.url_to_fs(file)
+        try:
+            table = tomllib.loads(fs.read_text(path, encoding="utf-8-sig"))
+            # Strict validation takes tables for dataclasses, and lists for tuples, only from JSON.
+            config = TypeAdapter(cls).validate_json(json.dumps(table, default=str))
+        except ValidationError as error:
+            raise InputError(f"{file}: {'; '.join(map(_explain, error.errors()))}") from None
+        except ValueError as error:
+            raise InputError(f"{file} is not TOML: {error}") from None
+
+        def locate(location: str) -> str:
+            if "://" in location:
+                return location
+            folder = posixpath.dirname(file if "://" in file else path)
+            return posixpath.join(folder, posixpath.expanduser(location).removeprefix("./"))
+
+        read = config.ingest.read
+        events, labels = (beside and locate(beside) for beside in (read.events, read.labels))
+        return replace(
+            config,
+            inputs=tuple(map(locate, config.inputs)),
+            out=locate(config.out),
+            ingest=replace(config.ingest, read=replace(read, events=events, labels=labels)),
+        )
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    """Name the key and never quote its value, which may be a secret."""
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "unexpected_keyword_argument":
+        return f"unknown key {key}"
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause
+
+
+def refuse_credentials(*locations: str | None) -> None:
+    """Locations are recorded in logs, flow runs and stores, so they must hold no secret."""
+    for location in locations:
+        if found := _URL_WITH_SECRET.search(location or ""):
+            raise InputError(
+                f"a {found['scheme']}:// URL holds a password or token, which would be recorded: "
+                "put it in the environment or in fsspec's configuration"
+            )
+
+
+_URL_WITH_SECRET = re.compile(
+    r"(?P<scheme>\w+)://"
+    r"([^/@:]*:(?!\d+/)[^@]*@|[^?]*\?(.*&)?[\w-]*(key|password|secret|sig|signature|token)=)",
+    re.IGNORECASE,
+)

@@ -7,17 +7,27 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from . import stages
+from ..config import refuse_credentials
+from . import flows, query, stages
 
 app = App(
     name="resnet-tw",
     help="Align and average time series with one trained network.",
     version=lambda: version("resnet-tw"),
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative_iterable=()),
 )
-for order, command in enumerate((stages.ingest, stages.train, stages.align, stages.report)):
-    app.command(command, sort_key=order)
-app.command(f"{__name__}.query:app", name="query", help="Answer questions from an aligned store.")
+COMMANDS = (
+    *(flows.demo, flows.run),
+    *(stages.ingest, stages.train, stages.align),
+    *(query.app, stages.report, stages.info),
+    *(flows.serve, flows.retrain, flows.rollback),
+)
+for order, command in enumerate(COMMANDS):
+    if isinstance(command, App):
+        command.sort_key = order
+        app.command(command)
+    else:
+        app.command(command, sort_key=order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `kill` and `docker stop` unwind as Ctrl-C does, which stops the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        refuse_credentials(*(sys.argv[1:] if arguments is None else arguments))
         summary = app(
             arguments, result_action="return_value", print_error=False, exit_on_error=False
         )

@@ -1,8 +1,13 @@
 """One command per stage. None starts Prefect, and each imports its stage only when it runs."""
 
+from collections.abc import Iterator, Mapping
+from textwrap import shorten
 from typing import Annotated
 
 from cyclopts import Parameter
+
+import tw_storage
+from tw_storage.errors import StoreError
 
 from ..config import AlignConfig, IngestConfig, TrainConfig
 from ..progress import progress_bar
@@ -32,9 +37,7 @@ def ingest(
         return str(ingest(inputs, out, config, progress=progress, dry_run=dry_run))
 
 
-def train(
-    series: str, /, *, out: str, config: Annotated[TrainConfig, FLAT] = TrainConfig()
-) -> str:
+def train(series: str, /, *, out: str, config: Annotated[TrainConfig, FLAT] = TrainConfig()) -> str:
     """Train a model on a series store.
 
     Args:
@@ -75,3 +78,45 @@ def report(aligned: str, /, *, out: str = "report.html", model: str | None = Non
 
     with quiet_engines():
         return str(report(aligned, out, model=model))
+
+
+def info(path: str, /, *, verify: bool = False) -> str:
+    """Describe a store or a model.
+
+    Args:
+        path: A series store, an aligned store, a model's folder, or the folder of a run.
+        verify: Also read every chunk, and fail if one is missing or damaged.
+    """
+    from tw_storage.pointer import resolve
+
+    from ..models import is_model, load_model
+
+    location = resolve(path)
+    if is_model(location):
+        model = load_model(location)
+        facts = {
+            "fingerprint": model.fingerprint,
+            "trained on": f"{model.n_series_:,} series",
+            "classes": model.classes_.tolist(),
+            "channels": model.n_channels_,
+            "template length": model.template_length_,
+            "provenance": model.provenance_,
+        }
+    else:
+        if verify and (faults := tw_storage.verify(location)):
+            raise StoreError(
+                f"{location} is damaged: {'; '.join(faults[:5])} ({len(faults)} in all)"
+            )
+        facts = tw_storage.describe(location)
+    return "\n".join([f"{location}{' is intact' if verify else ''}", *_outline(facts, "  ")])
+
+
+def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
+    for name, value in facts.items():
+        if isinstance(value, Mapping):
+            yield f"{indent}{name}:"
+            yield from _outline(value, f"{indent}  ")
+        elif isinstance(value, list):
+            yield f"{indent}{name}: {shorten(', '.join(map(str, value)), 200, placeholder=' ...')}"
+        elif value is not None:
+            yield f"{indent}{name}: {value}"

@@ -22,7 +22,7 @@ def quiet_engines() -> Iterator[None]:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     descriptor, name = tempfile.mkstemp(prefix="resnet-tw-", suffix=".log")
     path = Path(name)
-    with open(descriptor, "w") as log, open(os.dup(STDERR), "w") as terminal:
+    with os.fdopen(descriptor, "w") as log, os.fdopen(os.dup(STDERR), "w") as terminal:
         token = screen.set(Console(file=terminal))
         try:
             with _redirect(STDOUT, log), _redirect(STDERR, log):

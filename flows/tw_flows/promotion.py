@@ -1,0 +1,86 @@
+"""Whether a retrained model is better than the current one, on series that neither trained on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+import tw_model
+from tw_storage import InputError, SeriesBatch, SeriesStore
+
+BLOCKS, BLOCK_ROWS = 40, 250
+"""The sample that both models are judged on is drawn from this many places across the store."""
+FEWEST_SERIES = 30
+SMALLEST_GAIN = 0.02
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Each model's error on each held-out series."""
+
+    current: np.ndarray
+    candidate: np.ndarray
+
+    @property
+    def won(self) -> bool:
+        """The candidate's gain is large enough to matter, and over twice its standard error."""
+        gain = self.current - self.candidate
+        standard_error = gain.std(ddof=1) / np.sqrt(len(gain))
+        return bool(gain.mean() > max(SMALLEST_GAIN * self.current.mean(), 2 * standard_error))
+
+    def __str__(self) -> str:
+        return (
+            f"The new model is {'' if self.won else 'not '}better on {len(self.current):,} "
+            f"held-out series: its error is {self.candidate.mean():.3g}, "
+            f"against {self.current.mean():.3g}."
+        )
+
+
+def compare(current: "tw_model.ResNetTW", candidate: "tw_model.ResNetTW", series: str) -> Contest:
+    store = SeriesStore(series)
+    errors = []
+    for rows in _sample(store, len(store)):
+        numbers = np.arange(rows.start, rows.stop)
+        unseen = current.held_out(numbers) & candidate.held_out(numbers)
+        if unseen.any():
+            batch = store.read(rows)
+            errors += zip(
+                _errors(current, batch, unseen, current.scale_),
+                _errors(candidate, batch, unseen, current.scale_),
+                strict=True,
+            )
+    scored = np.array([pair for pair in errors if np.isfinite(pair).all()])
+    if len(scored) < FEWEST_SERIES:
+        raise InputError(f"{series} has too few usable held-out series to compare two models")
+    return Contest(*scored.T)
+
+
+def familiar(model: "tw_model.ResNetTW", series: str) -> list[np.ndarray]:
+    """Some of the series that `model` was trained on: its warps mean little for a new shape."""
+    store = SeriesStore(series)
+    batches = map(store.read, _sample(store, min(model.n_series_, len(store))))
+    return [x[:, :n] for b in batches for x, n in zip(b.signal, b.length, strict=True) if n]
+
+
+def _sample(store: SeriesStore, stop: int) -> Iterator[slice]:
+    """Runs of rows spread evenly over those before `stop`, or all of them if they are few."""
+    for row in range(0, stop, max(BLOCK_ROWS, -(-stop // BLOCKS))):
+        yield from store.batches(slice(row, min(row + BLOCK_ROWS, stop)))
+
+
+def _errors(
+    model: "tw_model.ResNetTW", batch: SeriesBatch, chosen: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """The RMS difference between each series and its template, warped back onto that series.
+
+    In the series' own time, a model gains nothing by squeezing away what it cannot match.
+    """
+    signal = batch.signal[chosen]
+    found, templates = model.align(signal, batch.length[chosen]), model.templates_
+    errors = np.full(len(signal), np.nan)
+    for row in np.flatnonzero(found.status == tw_model.STATUSES.index("ok")):
+        observed = signal[row, :, : found.length[row]]
+        time = np.linspace(0, 1, observed.shape[1])
+        expected = [np.interp(time, found.warp[row], c) for c in templates[found.predicted[row]]]
+        errors[row] = np.sqrt(np.nanmean(((observed - expected) / scale[:, None]) ** 2))
+    return errors

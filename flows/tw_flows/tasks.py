@@ -1,0 +1,48 @@
+"""The stages as Prefect tasks over one workspace."""
+
+from dataclasses import replace
+
+from tw_storage.ingest_summary import IngestSummary
+
+from .config import AlignConfig, PipelineConfig, TrainConfig
+from .drift import Drift, measure_drift
+from .engines.prefect_tasks import shown_progress, stage_task
+from .models import is_model, load_model
+from .stages import align as aligning
+from .stages import ingest as ingesting
+from .stages import report as reporting
+from .stages import train as training
+from .workspace import Workspace
+
+
+@stage_task
+def ingest(at: Workspace, config: PipelineConfig) -> IngestSummary:
+    stage = config.ingest
+    if (load_model(at.model) if is_model(at.model) else config.train.model).fixed_window:
+        stage = replace(stage, read=replace(stage.read, keep_length=True))
+    with shown_progress("Reading") as progress:
+        return ingesting.ingest(
+            config.inputs, at.series, stage, progress=progress, settle_seconds=config.settle_seconds
+        )
+
+
+@stage_task
+def train(at: Workspace, config: TrainConfig) -> str:
+    with shown_progress("Training") as progress:
+        return str(training.train(at.series, at.model, config, progress=progress))
+
+
+@stage_task
+def align(at: Workspace, config: AlignConfig) -> aligning.AlignSummary:
+    with shown_progress("Aligning") as progress:
+        return aligning.align(at.series, at.model, at.aligned, config, progress=progress)
+
+
+@stage_task
+def drift(at: Workspace, new_rows: range) -> Drift:
+    return measure_drift(at.aligned, at.model, new_rows)
+
+
+@stage_task
+def report(at: Workspace) -> str:
+    return str(reporting.report(at.aligned, at.report, model=at.model))

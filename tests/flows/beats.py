@@ -1,0 +1,23 @@
+"""Generated input files, and a pipeline over them."""
+
+import numpy as np
+
+from tw_flows.demo import BEATS, generate
+
+
+def drop(folder, seed, n=40, shape="normal"):
+    """Put a new file of `n` series in the folder, in one step."""
+    folder.mkdir(exist_ok=True)
+    draft = folder / ".draft.npy"
+    np.save(draft, generate(BEATS[shape], n, seed)[:, ::2])
+    return draft.rename(folder / f"{seed}.npy")
+
+
+def write_pipeline(folder, extra="", model="steps = 30"):
+    """A TOML file that reads `folder`/inbox and writes `folder`/out."""
+    (folder / "inbox").mkdir(exist_ok=True)
+    file = folder / "pipeline.toml"
+    file.write_text(
+        f'inputs = ["inbox"]\nout = "out"\nsettle_seconds = 0\n{extra}\n[train.model]\n{model}\n'
+    )
+    return file
