@@ -6,6 +6,16 @@ from .ingest_summary import IngestSummary as IngestSummary
 from .ingestion import ingest as ingest
 from .moments import Moments as Moments
 from .options import ReadOptions as ReadOptions
+from .query.averages import average as average
+from .query.event_table import load_events as load_events
+from .query.events import to_series_time as to_series_time
+from .query.events import to_template_time as to_template_time
+from .query.exports import export as export
+from .query.modes import principal_modes as principal_modes
+from .query.originals import unaligned as unaligned
+from .query.ranking import neighbours as neighbours
+from .query.ranking import outliers as outliers
+from .query.selection import select as select
 from .readers.collection import read_series as read_series
 from .series import SeriesStore as SeriesStore
 from .series import open_series as open_series

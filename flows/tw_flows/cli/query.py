@@ -1,0 +1,261 @@
+"""`resnet-tw query`: one command per question. Each imports the libraries only when it runs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+import tw_storage
+from tw_storage.errors import InputError
+from tw_storage.options import ReadOptions
+
+from ..config import AlignConfig, DaskStageConfig
+from .terminal import quiet_engines
+
+if TYPE_CHECKING:
+    import numpy as np
+    import xarray as xr
+
+    from tw_storage.query.tables import Result
+
+app = App(name="query", help="Answer questions from an aligned store.")
+
+Several = Parameter(consume_multiple=True)
+Columns = Annotated[tuple[str, ...], Several]
+
+
+@Parameter(name="*", group="Any query")
+@dataclass(frozen=True, kw_only=True)
+class Query(DaskStageConfig):
+    where: str | None = None
+    """A filter, such as "label = N, V and start >= 2024-03-01"."""
+    id: Columns = ()
+    """Only the series with these ids."""
+    out: str | None = None
+    """Write a .csv, .parquet, .json or .npy file. Default: print a table."""
+    limit: int = 40
+    """The most rows to print."""
+    workers: int | None = None
+    """Start a local Dask cluster of this many workers. Default: threads, and no cluster."""
+    dask: str | None = None
+    """Address of a Dask scheduler."""
+
+    @contextmanager
+    def opened(self, store: str) -> Iterator["xr.Dataset"]:
+        """The whole store, with the cluster running if one was asked for."""
+        from tw_storage.query.exports import writer_for
+        from tw_storage.store.folder import public_location
+
+        if self.out:
+            writer_for(self.out)  # A misnamed file is refused before the work.
+        ds = tw_storage.open_aligned(store, chunks=None)
+        with ExitStack() as stack:
+            if self.dask or self.workers:
+                from ..engines.dask import dask_client
+
+                stack.enter_context(quiet_engines())
+                stack.enter_context(
+                    dask_client(self.dask, self.workers, locations=[public_location(store)])
+                )
+            yield ds
+
+    @contextmanager
+    def selected(self, store: str) -> Iterator["xr.Dataset"]:
+        with self.opened(store) as ds:
+            yield self.select(ds)
+
+    def select(self, ds: "xr.Dataset") -> "xr.Dataset":
+        return tw_storage.select(ds, self.where, ids=self.id or None)
+
+    def deliver(self, result: "Result") -> str:
+        from tw_storage.query.tables import as_text
+
+        if self.out is None:
+            return as_text(result, self.limit)
+        tw_storage.export(result, self.out)
+        return f"Wrote {self.out}"
+
+
+@app.command(sort_key=0)
+def select(
+    store: str, /, *, values: Literal["aligned", "warp"] | None = None, query: Query = Query()
+) -> str:
+    """List series with their columns, or with their values.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        values: Give each series' aligned samples or its warp. Default for a .npy file: aligned.
+    """
+    if values is None and (query.out or "").lower().endswith(".npy"):
+        values = "aligned"
+    with query.selected(store) as ds:
+        return query.deliver(ds[["series_id", values]] if values else _columns(ds))
+
+
+@app.command(sort_key=1)
+def average(
+    store: str,
+    /,
+    *,
+    by: Columns = (),
+    weights: str | None = None,
+    quantiles: Annotated[tuple[float, ...], Several] = (),
+    query: Query = Query(),
+) -> str:
+    """The mean, spread and count of each group at each point of the template.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        by: The columns that make a group, such as subject start.date. Default: the store's groups.
+        weights: A column of weights.
+        quantiles: Fractions to add bands for, such as 0.1 0.5 0.9.
+    """
+    with query.opened(store) as ds:
+        if not (by or weights or quantiles or query.where or query.id):
+            return query.deliver(ds[["average", "spread", "n_observed", "n_series"]])
+        chosen = query.select(ds)
+        return query.deliver(
+            tw_storage.average(chosen, by or "group", weights=weights, quantiles=quantiles)
+        )
+
+
+@app.command(sort_key=2)
+def outliers(
+    store: str,
+    /,
+    *,
+    kind: Literal["shape", "timing"] = "shape",
+    count: int = 10,
+    by: Columns = ("group",),
+    query: Query = Query(),
+) -> str:
+    """The oddest series, by shape or by timing.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        kind: What is odd about them.
+        count: How many to list.
+        by: The columns that make the group which each series is judged against.
+    """
+    with query.selected(store) as ds:
+        return query.deliver(_columns(tw_storage.outliers(ds, kind, count=count, by=by), "score"))
+
+
+@app.command(sort_key=3)
+def neighbours(
+    store: str,
+    /,
+    *,
+    of: str | None = None,
+    of_file: str | None = None,
+    model: str | None = None,
+    count: int = 10,
+    query: Query = Query(),
+) -> str:
+    """The series nearest to a stored one or to a new one, once aligned.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        of: The id of a stored series.
+        of_file: A file that holds one new series, in any layout that `ingest` reads.
+        model: The model that aligns the new series, if it has moved since the store was aligned.
+        count: How many to list.
+    """
+    if (of is None) == (of_file is None):
+        raise InputError("give either --of with an id, or --of-file with a new series")
+    with query.opened(store) as ds:
+        target = _aligned_from(of_file, ds, model) if of_file else of
+        found = tw_storage.neighbours(ds, target, count=count, among=query.select(ds))
+        return query.deliver(_columns(found, "distance"))
+
+
+@app.command(sort_key=4)
+def events(
+    store: str,
+    /,
+    *points: str,
+    table: str | None = None,
+    time_format: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str = ReadOptions.encoding,
+    query: Query = Query(),
+) -> str:
+    """Find points of the template in each series, or put a table's events on the template.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        points: Named times on the template, from 0 to 1, such as q=0.31 t_end=0.84.
+        table: A CSV, TSV or Parquet table with the columns series_id, and time or sample.
+        time_format: How the table spells dates, as for strptime: '%d/%m/%Y %H:%M'.
+        decimal: The table's decimal mark.
+        encoding: The table's encoding.
+    """
+    if bool(points) == bool(table):
+        raise InputError("give either points on the template, such as q=0.31, or --table")
+    with query.selected(store) as ds:
+        if table is None:
+            return query.deliver(tw_storage.to_series_time(ds, _named_points(points)))
+        options = ReadOptions(time_format=time_format, decimal=decimal, encoding=encoding)
+        return query.deliver(
+            tw_storage.to_template_time(ds, tw_storage.load_events(table, options))
+        )
+
+
+@app.command(sort_key=5)
+def modes(
+    store: str,
+    /,
+    *,
+    kind: Literal["amplitude", "phase"] = "amplitude",
+    count: int = 3,
+    shapes: bool = False,
+    query: Query = Query(),
+) -> str:
+    """Each series' scores on the principal components of amplitude or of phase.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        kind: Decompose the aligned series or the warps.
+        count: How many components.
+        shapes: Give the components themselves, and the share of variance that each explains.
+    """
+    with query.selected(store) as ds:
+        found = tw_storage.principal_modes(ds, kind, count=count)
+        return query.deliver(found[["mode", "explained", "average"]] if shapes else found)
+
+
+def _columns(ds: "xr.Dataset", *first: str) -> "xr.Dataset":
+    from tw_storage.query.columns import column_names
+
+    return ds[list(dict.fromkeys([*first, *column_names(ds)]))]
+
+
+def _named_points(points: tuple[str, ...]) -> dict[str, float]:
+    try:
+        named = {name: float(time) for name, time in (point.split("=") for point in points)}
+    except ValueError:
+        named = {}
+    if len(named) < len(points):
+        raise InputError(f"give each point a name of its own, as in q=0.31, not {' '.join(points)}")
+    return named
+
+
+def _aligned_from(file: str, ds: "xr.Dataset", model: str | None) -> "np.ndarray":
+    """The one series in `file`, read and aligned just as the store's own were."""
+    from ..stages.align import align
+
+    with TemporaryDirectory() as scratch:
+        series, aligned = f"{scratch}/series.zarr", f"{scratch}/aligned.zarr"
+        tw_storage.ingest([file], series)
+        if (count := len(tw_storage.SeriesStore(series))) != 1:
+            raise InputError(f"{file}: holds {count:,} series, and --of-file takes one")
+        align(series, model or ds.attrs["model"], aligned, AlignConfig())
+        new = tw_storage.open_aligned(aligned, chunks=None).load()
+    if new.attrs["model_fingerprint"] != ds.attrs["model_fingerprint"]:
+        raise InputError(f"{new.attrs['model']} is not the model that aligned this store")
+    if set(new.channel.values) == set(ds.channel.values):
+        new = new.sel(channel=ds.channel)
+    return new.aligned.values[0]

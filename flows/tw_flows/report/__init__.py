@@ -1,0 +1,21 @@
+"""The HTML report, and its plots for use on any matplotlib axes."""
+
+from .gallery import plot_before_after
+from .plots import (
+    plot_average,
+    plot_heatmap,
+    plot_outlier,
+    plot_overlay,
+    plot_training,
+    plot_warps,
+)
+
+__all__ = [
+    "plot_average",
+    "plot_before_after",
+    "plot_heatmap",
+    "plot_outlier",
+    "plot_overlay",
+    "plot_training",
+    "plot_warps",
+]

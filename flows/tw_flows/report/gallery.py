@@ -1,0 +1,130 @@
+"""Each group before and after alignment, from a bounded sample."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tw_storage import open_aligned, unaligned
+from tw_storage.query.averages import natural_order
+from tw_storage.query.blocks import rows_within
+from tw_storage.query.sampling import sample_rows
+
+from .panels import Easel, Panel, limits_of
+from .plots import BEFORE, plot_average, plot_heatmap, plot_overlay, plot_warps
+
+MOST_GROUPS = 64
+
+_SAMPLE_VALUES = 2**22
+_PER_GROUP = (8, 200)
+
+
+@dataclass(frozen=True)
+class Group:
+    stored: xr.Dataset
+    """The group's stored average, spread and counts."""
+    before: np.ndarray
+    """A sample (series, channel, time), from the earliest series to the latest."""
+    after: np.ndarray
+    warp: np.ndarray
+    scale: np.ndarray
+
+    @property
+    def name(self) -> str:
+        return str(self.stored.group.item())
+
+    @property
+    def n_series(self) -> int:
+        return int(self.stored.n_series)
+
+    @property
+    def naive(self) -> np.ndarray:
+        return np.ma.masked_invalid(self.before).mean(axis=0, dtype=float).filled(np.nan)
+
+    def liveliest_channels(self, count: int) -> list[int]:
+        """Those whose average varies most for their scale, in the store's order."""
+        variation = np.ma.masked_invalid(self.stored.average.values).std(axis=1) / self.scale
+        return sorted(np.argsort(-variation.filled(0), kind="stable")[:count])
+
+
+def sample_groups(ds: xr.Dataset, most: int) -> Iterator[Group]:
+    """The `most` largest groups, by name. Each is read when its turn comes."""
+    largest = np.argsort(-ds.n_series.values, kind="stable")[:most]
+    stored = ds.drop_dims("series").isel(group=largest[ds.n_series.values[largest] > 0])
+    stored = stored.isel(group=natural_order(stored.group.values))
+    per_group = int(np.clip(rows_within(ds.aligned, _SAMPLE_VALUES), *_PER_GROUP))
+    drawn = sample_rows(ds, 0, by=["group"], per_group=per_group)
+    for name in stored.group.values:
+        sample = ds[["aligned", "warp", "length"]].isel(series=drawn.index[drawn.group == name])
+        warp = sample.warp.values
+        order = np.argsort(warp.mean(axis=1))
+        before, after = unaligned(sample).values[order], sample.aligned.values[order]
+        scale = np.array(ds.attrs["channel_scales"])
+        yield Group(stored.sel(group=name), before, after, warp[order], scale)
+
+
+def group_panels(
+    group: Group, easel: Easel, most_channels: int
+) -> Iterator[tuple[str, list[tuple[Panel, Panel]]]]:
+    """A heading and pairs of panels for each channel that is shown."""
+    names, naive = group.stored.channel.values, group.naive
+    shown = group.liveliest_channels(most_channels)
+    delay = group.warp - group.stored.time.values
+    warps = easel.panel("Warps: delay", partial(plot_warps, group.warp), limits_of(delay, -delay))
+    for channel in shown:
+        before, after = group.before[:, channel], group.after[:, channel]
+        average, spread = group.stored.average.values[channel], group.stored.spread.values[channel]
+        limits, rows = limits_of(before, after), (len(before) + 0.5, 0.5)
+        averages = partial(plot_average, average, spread, naive=naive[channel])
+        pairs = [
+            (
+                easel.panel("Before", partial(plot_overlay, before, color=BEFORE), limits),
+                easel.panel("After", partial(plot_overlay, after), limits),
+            ),
+            (
+                easel.panel("Rows before", partial(plot_heatmap, before, limits=limits), rows),
+                easel.panel("Rows after", partial(plot_heatmap, after, limits=limits), rows),
+            ),
+            (easel.panel("Average", averages, limits), warps),
+        ]
+        heading = f"Channel {names[channel]}" if len(names) > 1 else ""
+        if len(shown) < len(names):
+            heading += f", among the most varied of {len(names)}"
+            if channel == shown[0]:
+                pairs.append(_all_channels(group, easel))
+        yield heading, pairs
+
+
+def _all_channels(group: Group, easel: Easel) -> tuple[Panel, Panel]:
+    averages = np.ma.masked_invalid([group.naive, group.stored.average.values])
+    averages = (averages - averages[1].mean(axis=1, keepdims=True)) / group.scale[:, None]
+    naive, aligned = averages.filled(np.nan)
+    plot, rows = partial(plot_heatmap, limits=limits_of(naive, aligned)), (len(naive) + 0.5, 0.5)
+    return (
+        easel.panel("Channels, naive", partial(plot, naive), rows),
+        easel.panel("Channels, aligned", partial(plot, aligned), rows),
+    )
+
+
+def plot_before_after(aligned: str | os.PathLike[str]) -> Figure:
+    """Up to four of a store's groups: before, after, and the two averages."""
+    groups = list(sample_groups(open_aligned(aligned, chunks=None), most=4))
+    figure = Figure((11, 0.5 + 2.2 * len(groups)), layout="constrained")
+    axes = figure.subplots(len(groups), 3, sharex=True, sharey="row", squeeze=False)
+    for group, (left, middle, right) in zip(groups, axes, strict=True):
+        (channel,) = group.liveliest_channels(1)
+        stored = group.stored.isel(channel=channel)
+        plot_overlay(group.before[:, channel], left, color=BEFORE)
+        plot_overlay(group.after[:, channel], middle)
+        plot_average(stored.average, stored.spread, right, naive=group.naive[channel])
+        left.set_ylabel(f"{group.name}\n{group.n_series:,} series", parse_math=False)
+    for ax, title in zip(axes[0], ("Before", "After", "Averages"), strict=True):
+        ax.set_title(title, loc="left")
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0, 2].legend(frameon=False)
+    return figure

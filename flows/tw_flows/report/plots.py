@@ -1,0 +1,97 @@
+"""The report's plots. Each draws on the axes it is given, or on pyplot's current, and returns them.
+
+Series are arrays (series, time) of one channel, and time runs from 0 to 1.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from numpy.typing import ArrayLike
+
+BEFORE, AFTER, GUIDE = "#c2570c", "#1160b0", "#64707d"
+
+_MOST_LINES = 60
+
+
+def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) -> Axes:
+    """Up to 60 of the series on top of each other."""
+    ax, series = _axes(ax), np.asarray(series)
+    series = series[:: -(-len(series) // _MOST_LINES)]
+    points = np.stack(np.broadcast_arrays(_time(series), series), axis=-1)
+    alpha = np.clip(1.6 / np.sqrt(len(series)), 0, 0.9)
+    ax.add_collection(LineCollection(list(points), colors=color, linewidths=0.8, alpha=alpha))
+    ax.autoscale_view()
+    return ax
+
+
+def plot_heatmap(
+    series: ArrayLike, ax: Axes | None = None, *, limits: tuple[float, float] | None = None
+) -> Axes:
+    """A row of colours for each series, from dark at the lower of the `limits` to bright."""
+    ax, series = _axes(ax), np.asarray(series)
+    low, high = limits or (None, None)
+    extent = (0, 1, len(series) + 0.5, 0.5)
+    ax.imshow(
+        series,
+        "viridis",
+        vmin=low,
+        vmax=high,
+        extent=extent,
+        aspect="auto",
+        interpolation="nearest",
+    )
+    return ax
+
+
+def plot_average(
+    average: ArrayLike, spread: ArrayLike, ax: Axes | None = None, *, naive: ArrayLike | None = None
+) -> Axes:
+    """The aligned average in a band of one standard deviation, beside the `naive` average."""
+    ax, average, spread = _axes(ax), np.asarray(average), np.asarray(spread)
+    time = _time(average)
+    ax.fill_between(time, average - spread, average + spread, color=AFTER, alpha=0.16, linewidth=0)
+    if naive is not None:
+        ax.plot(time, naive, color=BEFORE, linewidth=1.3, label="naive")
+    ax.plot(time, average, color=AFTER, linewidth=1.7, label="aligned ± 1 s.d.")
+    return ax
+
+
+def plot_warps(warps: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) -> Axes:
+    """How much later than the template each series reaches each point, as a share of its length."""
+    warps = np.asarray(warps)
+    ax = plot_overlay(warps - _time(warps), ax, color=color)
+    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    return ax
+
+
+def plot_outlier(
+    series: ArrayLike, average: ArrayLike, spread: ArrayLike, ax: Axes | None = None
+) -> Axes:
+    """One aligned series against its group's average."""
+    ax, series = plot_average(average, spread, ax), np.asarray(series)
+    ax.plot(_time(series), series, color=BEFORE, linewidth=1.5, label="this series")
+    return ax
+
+
+def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None) -> Axes:
+    """The curves of a model's `history_`, against the step."""
+    ax = _axes(ax)
+    for name in history.keys() - {"step"}:
+        ax.plot(history["step"], history[name], ".-", linewidth=1.5, markersize=3, label=name)
+    ax.set_xlim(0, max(history["step"]))
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # Importing it picks a backend, which the report needs not.
+
+        ax = pyplot.gca()
+    ax.set_xlim(0, 1)
+    return ax
+
+
+def _time(series: np.ndarray) -> np.ndarray:
+    return np.linspace(0, 1, series.shape[-1])

@@ -1,0 +1,114 @@
+"""Whether to trust an alignment: what timing explains, and any signs of collapse or of noise."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from tw_storage.query.curves import interpolate, invert
+
+from .chance import Comparison, Errors, compare, group_means, match_pairs
+
+if TYPE_CHECKING:
+    from tw_model import ResNetTW
+
+FEWEST_SERIES = 8
+
+# Surrogates match noise closely, not exactly: noise of many kinds leads its own by up to these.
+_MODEL_MARGIN = 0.1
+_PAIRS_MARGIN = 0.2
+
+_SQUEEZE = 5
+_MOST_SQUEEZED = 0.25
+_LEAST_KEPT = 0.5
+
+Finding = Literal["timing", "collapse", "nothing", "too few"]
+HEADLINES: dict[Finding, str] = {
+    "timing": "Timing explains {gain:.0%} of the variance between series.",
+    "collapse": "Do not trust this alignment: it squeezes features away.",
+    "nothing": "There is nothing to align: these series differ by no more timing than noise does.",
+    "too few": "There are too few series in each group to judge the alignment.",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    model: Comparison
+    pairs: Comparison | None
+    """The same test without the model, for series that it may have learned by heart."""
+    kept: float
+    """The share of the series' own variation over time that is left after alignment."""
+    squeezed: float
+    """The share of the series' time that is compressed at least five times."""
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.pairs is None or self.pairs.exceeds(_PAIRS_MARGIN)
+
+    @property
+    def is_noise(self) -> bool:
+        return not (self.is_confirmed and self.model.exceeds(_MODEL_MARGIN))
+
+    @property
+    def is_collapsed(self) -> bool:
+        return self.kept < _LEAST_KEPT or self.squeezed > _MOST_SQUEEZED
+
+
+@dataclass(frozen=True)
+class Verdict:
+    n_series: int
+    held_out: bool
+    evidence: Evidence | None
+
+    @property
+    def finding(self) -> Finding:
+        if self.evidence is None:
+            return "too few"
+        if self.evidence.is_noise:
+            return "nothing"
+        return "collapse" if self.evidence.is_collapsed else "timing"
+
+    def __str__(self) -> str:
+        return HEADLINES[self.finding].format(gain=self.evidence and self.evidence.model.gain)
+
+
+def judge(model: "ResNetTW", series: np.ndarray, groups: np.ndarray, *, held_out: bool) -> Verdict:
+    """Judge a model on unaligned series (n, channel, T), each against the others of its group."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    series, group = series[sizes[group] > 1].astype(float), group[sizes[group] > 1]
+    if len(series) < FEWEST_SERIES:
+        return Verdict(len(series), held_out, None)
+
+    scale = model.scale_[:, None]
+    aligned, warp = _align(model, series)
+    steps = np.diff(warp)
+    variation = _variation(series / scale)
+    evidence = Evidence(
+        model=compare(partial(_errors, model), series, group),
+        pairs=None if held_out else compare(match_pairs, series / scale, group),
+        kept=_variation(aligned / scale) / variation if variation else 1.0,
+        squeezed=float((steps * (steps * steps.shape[1] > _SQUEEZE)).sum(axis=1).mean()),
+    )
+    return Verdict(len(series), held_out, evidence)
+
+
+def _errors(model: "ResNetTW", series: np.ndarray, group: np.ndarray) -> Errors:
+    """In each series' own time, where neither squeezing nor smoothing can hide an error."""
+    aligned, warp = _align(model, series)
+    own_time = np.broadcast_to(np.linspace(0, 1, warp.shape[1]), warp.shape)
+    fitted = interpolate(group_means(aligned, group), invert(warp, own_time)[:, None])
+    errors = (
+        np.stack([series - group_means(series, group), series - fitted]) / model.scale_[:, None]
+    )
+    before, after = np.where(np.isnan(errors).any(axis=0), 0, errors**2).sum(axis=(2, 3))
+    return before, after
+
+
+def _align(model: "ResNetTW", series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    alignment = model.align(series, np.full(len(series), series.shape[-1]))
+    return alignment.aligned, alignment.warp
+
+
+def _variation(series: np.ndarray) -> float:
+    return float(np.ma.masked_invalid(series).var(axis=-1).mean())

@@ -1,0 +1,82 @@
+"""Write the HTML report of an aligned store."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import fsspec
+import numpy as np
+import xarray as xr
+
+from tw_storage import SeriesStore, open_aligned, unaligned
+from tw_storage.errors import StoreError
+from tw_storage.query.blocks import rows_within
+from tw_storage.query.exports import replacing
+from tw_storage.query.sampling import sample_rows
+from tw_storage.store.folder import Location, public_location
+
+from ..models import load_model
+from ..report.page import render
+from ..report.verdict import Verdict, judge
+from .align_task import channel_order
+
+if TYPE_CHECKING:
+    from tw_model import ResNetTW
+
+_SIGNATURE = b'<meta name="generator" content="resnet-tw">'
+_JUDGED_VALUES = 2**20
+_FEWEST_JUDGED, _MOST_JUDGED = 30, 500
+
+
+@dataclass(frozen=True)
+class ReportSummary:
+    report: str
+    verdict: Verdict
+
+    def __str__(self) -> str:
+        caveat = "" if self.verdict.held_out else " No series were held out of training."
+        return f"{self.verdict}{caveat}\nReport: {self.report}"
+
+
+def report(aligned: Location, out: Location, *, model: Location | None = None) -> ReportSummary:
+    """Write one self-contained page. `model` is for a model that has moved since it aligned."""
+    _check_replaceable(out)
+    ds = open_aligned(aligned, chunks=None)
+    trained = load_model(model := model or ds.attrs["model"]).set_params(device="cpu")
+    if trained.fingerprint != ds.attrs["model_fingerprint"]:
+        raise StoreError(f"{model} is not the model that aligned {aligned}: name it with --model")
+    series = SeriesStore(ds.attrs["series_store"])
+    verdict = _verdict(ds, series, trained)
+    title = "/".join(public_location(aligned).split("/")[-2:])
+    page = render(title, ds, trained, verdict, inputs=list(series.sources))
+    with replacing(out) as file:
+        file.write(page.encode())
+    return ReportSummary(public_location(out), verdict)
+
+
+def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
+    size = int(np.clip(rows_within(ds.aligned, _JUDGED_VALUES), _FEWEST_JUDGED, _MOST_JUDGED))
+    unseen = ds.isel(series=_unseen(ds.series.values, series, model))
+    held_out = unseen.sizes["series"] >= _FEWEST_JUDGED
+    judged = unseen if held_out else ds
+    drawn = sample_rows(judged, size, by=["group"])
+    sample = unaligned(judged.isel(series=drawn.index.values)).values[
+        :, channel_order(series, model)
+    ]
+    return judge(model, sample, drawn.group.to_numpy(), held_out=held_out)
+
+
+def _unseen(rows: np.ndarray, series: SeriesStore, model: "ResNetTW") -> np.ndarray:
+    """Which rows training is known not to have seen."""
+    training = model.provenance_
+    if series.descends_from(training.get("series_identity", "")):
+        return model.held_out(rows)
+    other_inputs = "inputs" in training and series.sources.keys().isdisjoint(training["inputs"])
+    return np.full(len(rows), other_inputs)
+
+
+def _check_replaceable(out: Location) -> None:
+    with suppress(FileNotFoundError), fsspec.open(os.fspath(out)) as file:
+        if _SIGNATURE not in file.read(1024):
+            raise StoreError(f"{out} exists and is not a report: choose another name")

@@ -1,0 +1,123 @@
+"""The typical shape of any selection or grouping, and how much its series vary."""
+
+import re
+from collections.abc import Sequence
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+import xarray as xr
+
+from ..errors import InputError
+from ..moments import Moments
+from .blocks import reduce_blocks, rows_within
+from .columns import SEPARATOR, column, group_keys, sources, usable
+from .sampling import SAMPLE_VALUES, sample_rows
+from .selection import keep_rows
+
+_FEWEST_FOR_QUANTILES = 500
+_CURVES = ("group", "channel", "time")
+
+
+def average(
+    ds: xr.Dataset,
+    by: str | Sequence[str] = "group",
+    *,
+    weights: str | None = None,
+    quantiles: Sequence[float] = (),
+) -> xr.Dataset:
+    """`average`, `spread`, `n_observed` and `n_series` of each group, as the store has them.
+
+    Args:
+        ds: An aligned store, or a selection from one.
+        by: The columns whose values make a group. With none, all series are one group.
+        weights: A column of weights. A series whose weight is zero or missing is left out.
+        quantiles: Fractions, such as (0.1, 0.9), for `band(quantile, group, channel, time)`.
+    """
+    by = [by] if isinstance(by, str) else list(by)
+    if not all(0 <= fraction <= 1 for fraction in quantiles):
+        raise InputError(f"quantiles are fractions from 0 to 1, not {list(quantiles)}")
+    names = ["aligned", "status", *sources(ds, [*by, weights] if weights else by)]
+    moments = reduce_blocks(ds, names, partial(_moments, by, weights), partial(reduce, add))
+    if not len(moments.groups):
+        raise InputError("there is no aligned series to average")
+
+    result = xr.Dataset(
+        {
+            "average": (_CURVES, moments.mean),
+            "spread": (_CURVES, moments.spread),
+            "n_observed": (_CURVES, moments.count.astype(float if weights else np.int64)),
+            "n_series": ("group", moments.n_series),
+        },
+        {"channel": ds.channel, "time": ds.time, **_group_coordinates(moments.groups, by)},
+    )
+    if len(quantiles):
+        bands = _bands(ds, by, weights, quantiles)
+        result["band"] = ("quantile", *_CURVES), np.stack([bands[k] for k in moments.groups], 1)
+        result.coords["quantile"] = list(quantiles)
+    return result.isel(group=natural_order(moments.groups))
+
+
+def natural_order(names: Sequence[str] | np.ndarray) -> list[int]:
+    """The positions that sort names as people do: 2 before 10."""
+    keys = [
+        [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
+        for name in names
+    ]
+    return sorted(range(len(keys)), key=keys.__getitem__)
+
+
+def _moments(by: list[str], weights: str | None, block: xr.Dataset) -> Moments:
+    keep, weight = usable(block), _weights(block, weights)
+    if weight is not None:
+        keep &= weight > 0
+    keys = group_keys(block, by)
+    keys = keys.reorder_categories(keys.categories.sort_values())
+    keys[~keep] = None
+    return Moments.of(block.aligned.values, keys, weight)
+
+
+def _weights(block: xr.Dataset, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    weight = column(block, name)
+    if weight.dtype.kind not in "biuf" or (weight < 0).any() or np.isinf(weight).any():
+        raise InputError(f"the weights in {name!r} must be finite numbers, and not negative")
+    return np.nan_to_num(weight.astype(float))
+
+
+def _bands(
+    ds: xr.Dataset, by: list[str], weights: str | None, quantiles: Sequence[float]
+) -> dict[str, np.ndarray]:
+    if weights:
+        ds = keep_rows(ds, sources(ds, [weights]), lambda block: column(block, weights) > 0)
+    size = rows_within(ds.aligned, SAMPLE_VALUES)
+    drawn = sample_rows(ds, size, by=by, per_group=min(size, _FEWEST_FOR_QUANTILES))
+    sample = ds.isel(series=drawn.index.values)
+    values, weight = sample.aligned.values, _weights(sample, weights)
+    return {
+        key: _quantiles(values[rows], quantiles, None if weight is None else weight[rows])
+        for key, rows in drawn.groupby("group").indices.items()
+    }
+
+
+def _quantiles(
+    values: np.ndarray, quantiles: Sequence[float], weights: np.ndarray | None
+) -> np.ndarray:
+    """NumPy's quantiles along the first axis, which it can weight by one method only."""
+    observed = ~np.isnan(values).all(axis=0)
+    values = values[:, observed]
+    quantile = np.nanquantile if np.isnan(values).any() else np.quantile
+    method = "linear" if weights is None else "inverted_cdf"
+    band = np.full((len(quantiles), *observed.shape), np.nan)
+    if observed.any():
+        band[:, observed] = quantile(values, quantiles, axis=0, method=method, weights=weights)
+    return band
+
+
+def _group_coordinates(keys: np.ndarray, by: list[str]) -> dict[str, tuple[str, np.ndarray]]:
+    """`group` names each group. Grouping by several columns adds a coordinate for each."""
+    parts = np.array([key.split(SEPARATOR) if by else ["all"] for key in keys], dtype=object)
+    names = np.array([", ".join(row) for row in parts], dtype=object)
+    each = {name: ("group", parts[:, i]) for i, name in enumerate(by) if len(by) > 1}
+    return each | {"group": ("group", names)}

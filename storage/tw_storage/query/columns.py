@@ -1,0 +1,86 @@
+"""The per-series columns that queries can name: stored ones, `group`, and parts of dates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..aligned import group_of
+from ..errors import InputError
+
+DATE_PARTS = ("date", "year", "month", "dayofweek", "hour")
+
+SEPARATOR = "\N{INFORMATION SEPARATOR ONE}"
+"""Joins the values of several columns into one group's key."""
+
+
+def column_names(ds: xr.Dataset) -> list[str]:
+    """The stored columns that mean something to a user."""
+    return [
+        str(name)
+        for name, variable in ds.variables.items()
+        if variable.dims == ("series",) and name not in ("series", "id_hash")
+    ]
+
+
+def sources(ds: xr.Dataset, names: Sequence[str]) -> list[str]:
+    """The stored variables that the named columns come from."""
+    return [source for name in names for source in _sources(ds, name)]
+
+
+def _sources(ds: xr.Dataset, name: str) -> list[str]:
+    stored = column_names(ds)
+    if name in stored:
+        return [name]
+    if name == "group":
+        return ["label", "predicted"]
+    dates = [column for column in stored if ds[column].dtype.kind == "M"]
+    stem, _, part = name.rpartition(".")
+    if stem in dates and part in DATE_PARTS:
+        return [stem]
+    known = [*stored, "group", *(f"{date}.{{{','.join(DATE_PARTS)}}}" for date in dates)]
+    raise InputError(f"there is no column {name!r}; the columns are {', '.join(known)}")
+
+
+def column(block: xr.Dataset, name: str) -> np.ndarray:
+    """The values of one column."""
+    if name == "group":
+        return group_of(block.label.values, block.predicted.values, block.attrs["ignore_labels"])
+    (source,) = _sources(block, name)
+    if source == name:
+        return block[name].values
+    times, part = pd.DatetimeIndex(block[source].values), name.rpartition(".")[2]
+    return times.normalize().values if part == "date" else getattr(times, part).values
+
+
+def group_keys(block: xr.Dataset, by: Sequence[str]) -> pd.Categorical:
+    """Each series' group, as text. A missing value is the empty string."""
+    codes = np.zeros(block.sizes["series"], int)
+    keys: list[list[str]] = [[]]
+    for name in by:
+        inner, values = pd.factorize(column(block, name), use_na_sentinel=False)
+        text = _text(values)
+        codes, pairs = pd.factorize(codes * len(text) + inner)
+        keys = [[*keys[pair // len(text)], text[pair % len(text)]] for pair in pairs]
+    return pd.Categorical.from_codes(codes, [SEPARATOR.join(key) for key in keys])
+
+
+def _text(values: np.ndarray) -> list[str]:
+    text = (str(value) for value in pd.Index(values))
+    suffix = {"f": ".0", "M": " 00:00:00"}.get(values.dtype.kind, "")
+    return [
+        "" if missing else value.removesuffix(suffix)
+        for value, missing in zip(text, pd.isna(values), strict=True)
+    ]
+
+
+def usable(block: xr.Dataset) -> np.ndarray:
+    """Which series were aligned. The others enter no result."""
+    return block.status.values == "ok"
+
+
+def with_results(ds: xr.Dataset, results: Mapping[str, Any]) -> xr.Dataset:
+    """Add a query's results. A user's column whose name is taken gets the prefix `user_`."""
+    return ds.rename({name: f"user_{name}" for name in results if name in ds}).assign(results)

@@ -1,0 +1,37 @@
+"""A user's table of events, read as `ingest` reads tables."""
+
+import os
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..options import ReadOptions
+from ..readers import names
+from ..readers.columns import Columns
+from ..readers.events import SAMPLE, TIME, read_event_table
+from ..store.folder import Location
+
+
+def load_events(location: Location, options: ReadOptions | None = None) -> pd.DataFrame:
+    """Read a CSV, TSV or Parquet table, and name its columns as `to_template_time` wants them."""
+    options = options or ReadOptions()
+    table, cells = read_event_table(os.fspath(location), options)
+    header = cells.table.column_names
+    series = names.first_named(header, names.ID)
+    sample = names.first_named(header, SAMPLE)
+    times = (name for name in header if names.is_time(name) and name != sample)
+    time = names.first_named(header, TIME) or next(times, None)
+    if not (time or (series and sample)):
+        raise InputError(
+            f"{table.name}: needs a column 'time', or 'series_id' and 'sample', "
+            f"but has only {names.listed(header)}"
+        )
+    at = time or sample
+    others = [name for name in header if name not in (series, at) and not names.is_index(name)]
+    columns = Columns.of(table, cells, [at], others, options)
+    events = {"series_id": cells.ids([series])} if series else {}
+    events["time" if time else "sample"] = columns.time(cells)
+    for name, column in columns.others(cells).items():
+        events[f"user_{name}" if name in events else name] = column
+    return pd.DataFrame({name: np.asarray(column) for name, column in events.items()})

@@ -1,0 +1,133 @@
+"""Carry points between the template's time and each series' own."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..errors import InputError
+from .blocks import block_slices, map_blocks, reduce_blocks
+from .columns import usable
+from .curves import interpolate, invert
+from .originals import originals
+from .selection import find
+
+
+def to_series_time(ds: xr.Dataset, points: Mapping[str, float]) -> xr.Dataset:
+    """Where named points of the template, from 0 to 1, fall in each series. The result is lazy.
+
+    The point `q` gives `q_sample`, counted from 0, and the real `q_time`. Each point and the next
+    give an interval such as `q_to_t`, in seconds where times are dates. All are missing for a
+    series that was not aligned, or that the point lies outside of.
+    """
+    if not points or not all(0 <= point <= 1 for point in points.values()):
+        raise InputError(f"points on the template lie from 0 to 1, unlike {dict(points)}")
+    clocks = _clocks(ds)
+    found = map_blocks(clocks, list(clocks), partial(_locate, dict(points)))
+    return ds[["series_id", "label"]].assign({name: ("series", a) for name, a in found.items()})
+
+
+def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
+    """The events with their `template_time`, which is missing for one outside its series.
+
+    Each event has a real `time` or else a `sample`, and a `series_id`. Without that column, an
+    event gets a row for each series that spans its time.
+    """
+    unit, has_dates = "time" if "time" in events else "sample", ds.start.dtype.kind == "M"
+    if unit == "sample" and not {"sample", "series_id"} <= set(events):
+        raise InputError("events need a column 'time', or the columns 'series_id' and 'sample'")
+    dates = has_dates and unit == "time"
+    if events[unit].dtype.kind not in ("M" if dates else "iuf"):
+        raise InputError(
+            f"for these series, an event's {unit} is a {'date' if dates else 'number'}"
+        )
+    if "series_id" in events:
+        rows = find(ds, events.series_id.astype(str).tolist())
+    else:
+        events, rows = _in_spanning_series(ds, events)
+
+    order = np.argsort(rows)[np.count_nonzero(rows < 0) :]
+    clocks, at = _clocks(ds).isel(series=rows[order]), events[unit].values[order]
+    placed = np.full(len(events), np.nan)
+    for some in block_slices(clocks):
+        block = clocks.isel(series=some).compute()
+        sample = _sample_at(block, at[some]) if unit == "time" else at[some]
+        fraction = _if_inside(block, sample[:, None] / _last_sample(block))
+        placed[order[some]] = invert(block.warp.values, fraction)[:, 0]
+    return events.assign(template_time=placed / (ds.sizes["time"] - 1))
+
+
+def _clocks(ds: xr.Dataset) -> xr.Dataset:
+    """All that ties a series' time to the template's."""
+    clocks = ds[["warp", "status", "length", "start", "end"]]
+    if ds.attrs.get("irregular", True) and "timestamps" in (series := originals(ds)):
+        clocks["timestamps"] = series.rename(time="sample").timestamps.variable
+    return clocks
+
+
+def _locate(points: dict[str, float], block: xr.Dataset) -> dict[str, np.ndarray]:
+    position = np.array([list(points.values())]) * (block.sizes["time"] - 1)
+    fraction = _if_inside(block, interpolate(block.warp.values, position))
+    sample = fraction * _last_sample(block)
+    elapsed = fraction * _since_start(block, block.end.values[:, None])
+    if "timestamps" in block:
+        stamps = _since_start(block, block.timestamps.values)
+        elapsed = np.where(np.isnan(stamps[:, :1]), elapsed, interpolate(stamps, sample))
+    start = block.start.values[:, None]
+    time = start + (
+        (elapsed * 1e9).round().astype("m8[ns]") if start.dtype.kind == "M" else elapsed
+    )
+
+    found = {}
+    for i, name in enumerate(points):
+        found |= {f"{name}_sample": sample[:, i], f"{name}_time": time[:, i]}
+    intervals = (f"{first}_to_{second}" for first, second in pairwise(points))
+    return found | dict(zip(intervals, np.diff(elapsed).T, strict=True))
+
+
+def _sample_at(block: xr.Dataset, times: np.ndarray) -> np.ndarray:
+    elapsed = _since_start(block, times[:, None])
+    duration = _since_start(block, block.end.values[:, None])
+    sample = elapsed / np.where(duration > 0, duration, np.nan) * _last_sample(block)
+    if "timestamps" in block:
+        stamps = _since_start(block, block.timestamps.values)
+        # Padding repeats the last time, which must still lead to the last sample.
+        stamped = np.minimum(invert(np.fmax.accumulate(stamps, 1), elapsed), _last_sample(block))
+        sample = np.where(np.isnan(stamps[:, :1]), sample, stamped)
+    return sample[:, 0]
+
+
+def _in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """A row for each event and series that spans it, and that series' position; -1 for none."""
+    order = np.argsort(events.time.values)
+    times = events.time.values[order]
+
+    def pairs(block: xr.Dataset) -> pd.DataFrame:
+        first = np.searchsorted(times, block.start.values, "left")
+        count = np.searchsorted(times, block.end.values, "right") - first
+        rows = np.repeat(np.arange(len(count)), count)
+        event = first[rows] + np.arange(len(rows)) - (count.cumsum() - count)[rows]
+        found = {"row": block.series.values[rows], "series_id": block.series_id.values[rows]}
+        return pd.DataFrame(found, index=order[event])
+
+    found = reduce_blocks(ds, ["start", "end", "series_id"], pairs, pd.concat)
+    found = pd.DataFrame(index=range(len(events))).join(found).fillna({"row": -1, "series_id": ""})
+    spanned = events.iloc[found.index].assign(series_id=found.series_id.values)
+    return spanned.reset_index(drop=True), found.row.to_numpy(int)
+
+
+def _if_inside(block: xr.Dataset, fraction: np.ndarray) -> np.ndarray:
+    return np.where(usable(block)[:, None] & (fraction >= 0) & (fraction <= 1), fraction, np.nan)
+
+
+def _last_sample(block: xr.Dataset) -> np.ndarray:
+    return np.maximum(block.length.values[:, None] - 1, 1)
+
+
+def _since_start(block: xr.Dataset, times: np.ndarray) -> np.ndarray:
+    """For times (series, k): in their own unit, or in seconds for dates."""
+    elapsed = times - block.start.values[:, None]
+    return elapsed / np.timedelta64(1, "s") if elapsed.dtype.kind == "m" else elapsed

@@ -1,0 +1,56 @@
+"""The main ways in which series differ: principal components of amplitude or of phase."""
+
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+from sklearn.decomposition import PCA
+
+from ..errors import InputError
+from .blocks import map_blocks, rows_within
+from .columns import usable
+from .sampling import SAMPLE_VALUES, sample_rows
+
+_VARIABLES = {"amplitude": "aligned", "phase": "warp"}
+
+
+def principal_modes(
+    ds: xr.Dataset, kind: Literal["amplitude", "phase"] = "amplitude", *, count: int = 3
+) -> xr.Dataset:
+    """PCA of the aligned series, each channel in units of its training scale, or of the warps.
+
+    A series is about `average + sum(score * mode)` over `component`, in its own units; a missing
+    value counts as the average. `explained` is each component's share of the variance. `score` is
+    lazy, and NaN for a series that was not aligned.
+    """
+    if kind not in _VARIABLES:
+        raise InputError(f"modes are of 'amplitude' or of 'phase', not of {kind!r}")
+    curves = ds[_VARIABLES[kind]]
+    dims, shape = curves.dims[1:], curves.shape[1:]
+    scale = np.array(ds.attrs["channel_scales"])[:, None] if kind == "amplitude" else 1.0
+    rows = sample_rows(ds, max(rows_within(curves, SAMPLE_VALUES // 2), count + 1)).index.values
+    most = min(len(rows) - 1, np.prod(shape))
+    if not 1 <= count <= most:
+        raise InputError(f"{len(rows)} aligned series have {max(most, 0)} modes, not {count}")
+
+    sample = curves.isel(series=rows).compute()
+    average = sample.mean("series", dtype=float).values
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        scaled = np.nan_to_num((values - average) / scale, copy=False)
+        return scaled.reshape(len(values), average.size)
+
+    pca = PCA(count, random_state=0).fit(centred(sample.values))
+    components, name = pca.components_, _VARIABLES[kind]
+
+    def scores(block: xr.Dataset) -> dict[str, np.ndarray]:
+        score = centred(block[name].values) @ components.T
+        return {"score": np.where(usable(block)[:, None], score, np.nan)}
+
+    found = ds[["series_id", "label"]].assign(
+        score=(("series", "component"), map_blocks(ds, [name, "status"], scores)["score"]),
+        mode=(("component", *dims), components.reshape(count, *shape) * scale),
+        explained=("component", pca.explained_variance_ratio_),
+        average=(dims, average),
+    )
+    return found.assign_coords({"component": np.arange(1, count + 1)} | {d: ds[d] for d in dims})

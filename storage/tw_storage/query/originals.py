@@ -1,0 +1,31 @@
+"""What only the series store has: the samples before alignment, and irregular timestamps."""
+
+import numpy as np
+import xarray as xr
+
+from ..errors import StoreError
+from ..series import SeriesStore, open_series
+from .blocks import BLOCK_VALUES
+from .curves import interpolate
+
+
+def originals(ds: xr.Dataset) -> xr.Dataset:
+    """The rows of the series store that `ds` was aligned from, lazily."""
+    location = ds.attrs["series_store"]
+    if not SeriesStore(location).descends_from(ds.attrs["series_identity"]):
+        raise StoreError(f"{location} no longer holds the series that were aligned from it")
+    return open_series(location, chunks=None).isel(series=ds.series.values)
+
+
+def unaligned(ds: xr.Dataset) -> xr.DataArray:
+    """The series as they were, each stretched evenly onto the template's samples, in memory."""
+    signal, length = originals(ds).signal, ds.length.values
+    values = np.empty(ds.aligned.shape, ds.aligned.dtype)
+    # Rows are padded to the longest that is read with them, so read few at a time if one is long.
+    step = max(BLOCK_VALUES // (ds.sizes["channel"] * length.max(initial=1)), 1)
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        samples = signal[rows, :, : max(length[rows].max(), 1)].values
+        position = np.linspace(0, length[rows] - 1, ds.sizes["time"], axis=-1)
+        values[rows] = interpolate(samples, position[:, None])
+    return ds.aligned.copy(data=values).rename("unaligned")

@@ -1,0 +1,114 @@
+"""The series that are oddest, and those that are most like a given one."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from ..series import hash_ids
+from .blocks import reduce_blocks
+from .columns import group_keys, sources, usable, with_results
+from .sampling import sample_rows
+from .selection import select
+
+DISTANCES = {"shape": "amplitude_distance", "timing": "phase_distance"}
+
+_SAMPLE_ROWS = 200_000
+_SAMPLE_PER_GROUP = 1000
+_SMALL_GROUP = 10
+_MAD_PER_SIGMA = 0.6745
+_LEAST_SPREAD = 1e-6
+
+
+def outliers(
+    ds: xr.Dataset,
+    kind: Literal["shape", "timing"] = "shape",
+    *,
+    count: int = 10,
+    by: str | Sequence[str] = "group",
+) -> xr.Dataset:
+    """The `count` oddest series by shape or by timing, oddest first, with their `score`.
+
+    The score is the number of robust standard deviations by which a series' distance exceeds the
+    median of its group. A group of fewer than ten is judged against all series.
+    """
+    if kind not in DISTANCES:
+        raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
+    by, name = [by] if isinstance(by, str) else list(by), DISTANCES[kind]
+    drawn = sample_rows(ds, _SAMPLE_ROWS, by=by, per_group=_SAMPLE_PER_GROUP)
+    distance = pd.Series(ds[name].isel(series=drawn.index.values).values, drawn.index, float)
+    groups = distance.groupby(drawn.group)
+    deviation = (distance - groups.transform("median")).abs()
+    norms = pd.DataFrame(
+        {"median": groups.median(), "mad": deviation.groupby(drawn.group).median()}
+    )
+    norms = norms[(groups.count() >= _SMALL_GROUP) & (norms.mad > 0)]
+    overall = {"median": distance.median(), "mad": (distance - distance.median()).abs().median()}
+
+    def score(block: xr.Dataset) -> np.ndarray:
+        keys = group_keys(block, by)
+        median, mad = norms.reindex(keys.categories).fillna(overall).to_numpy()[keys.codes].T
+        return (block[name].values - median) / np.maximum(mad / _MAD_PER_SIGMA, _LEAST_SPREAD)
+
+    return _ranked(ds, [name, *sources(ds, by)], score, count, "score", ascending=False)
+
+
+def neighbours(
+    ds: xr.Dataset, of: str | ArrayLike, *, count: int = 10, among: xr.Dataset | None = None
+) -> xr.Dataset:
+    """The `count` series nearest to one, nearest first, with their `distance`.
+
+    `of` is the id of a series in `ds`, or an aligned series (channel, time). `among` is a selection
+    to search in place of `ds`. The distance is the RMS difference in units of each channel's
+    training scale, over the samples that both have: at least half of the target's.
+    """
+    own_id = of if isinstance(of, str) else None
+    target = np.atleast_2d(of if own_id is None else select(ds, ids=own_id).aligned.values[0])
+    own_hash = hash_ids(np.array([] if own_id is None else [own_id]))
+    if target.shape != ds.aligned.shape[1:]:
+        raise InputError(
+            f"an aligned series has the shape {ds.aligned.shape[1:]}, not {target.shape}"
+        )
+    if not (observed := np.isfinite(target).sum()):
+        raise InputError("the series to find neighbours of has no values")
+    weight = np.asarray(ds.attrs["channel_scales"]) ** -2.0
+
+    def distance(block: xr.Dataset) -> np.ndarray:
+        difference = block.aligned.values - target
+        missing = np.isnan(difference)
+        difference[missing] = 0
+        shared = target.size - np.count_nonzero(missing, axis=(1, 2))
+        candidate = (2 * shared >= observed) & ~np.isin(block.id_hash.values, own_hash)
+        squares = np.vecdot(difference, difference) @ weight
+        return np.sqrt(squares / np.where(candidate, shared, np.nan))
+
+    searched = ds if among is None else among
+    return _ranked(searched, ["aligned", "id_hash"], distance, count, "distance", ascending=True)
+
+
+def _ranked(
+    ds: xr.Dataset,
+    names: list[str],
+    measure: Callable[[xr.Dataset], np.ndarray],
+    count: int,
+    name: str,
+    *,
+    ascending: bool,
+) -> xr.Dataset:
+    if count < 1:
+        raise InputError(f"count must be at least 1, not {count}")
+
+    def first(parts: list[pd.Series]) -> pd.Series:
+        values = pd.concat(parts).dropna()
+        return values.nsmallest(count) if ascending else values.nlargest(count)
+
+    def first_in(block: xr.Dataset) -> pd.Series:
+        return first([pd.Series(measure(block), block.series.values)[usable(block)]])
+
+    best = reduce_blocks(ds, ["status", *names], first_in, first)
+    ranked = ds.drop_dims("group", errors="ignore").isel(series=best.index.values)
+    return with_results(ranked, {name: ("series", best.values)})

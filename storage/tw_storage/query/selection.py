@@ -1,0 +1,56 @@
+"""Choose series by id or by a filter, without reading their signals."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..errors import InputError
+from ..series import hash_ids
+from .blocks import BLOCK_VALUES, reduce_blocks
+from .columns import sources
+from .filters import Filter
+
+
+def select(
+    ds: xr.Dataset, where: str | None = None, *, ids: str | Sequence[str] | None = None
+) -> xr.Dataset:
+    """The series that have these `ids` (in that order) and pass the filter `where`, still lazy.
+
+    The stored averages are left out, because they describe the whole store.
+    """
+    ds = ds.drop_dims("group", errors="ignore")
+    if ids is not None:
+        ds = ds.isel(series=find(ds, [ids] if isinstance(ids, str) else ids))
+    if where is not None:
+        passes = Filter.parse(where, ds)
+        ds = keep_rows(ds, sources(ds, passes.columns), passes)
+    return ds
+
+
+def keep_rows(
+    ds: xr.Dataset, names: list[str], passes: Callable[[xr.Dataset], np.ndarray]
+) -> xr.Dataset:
+    """The series for which `passes`, given a block of the named variables, is true."""
+    rows = reduce_blocks(
+        ds, names, lambda block: block.series.values[passes(block)], np.concatenate
+    )
+    return ds.isel(series=rows)
+
+
+def find(ds: xr.Dataset, ids: Sequence[str]) -> np.ndarray:
+    """The position in `ds` of each id. Hashes narrow the search, so few ids are read as text."""
+    wanted = np.array(ids, dtype=object)
+    hashes, stored = hash_ids(wanted), ds.variables["id_hash"]
+    rows = np.concatenate(
+        [
+            start + np.flatnonzero(np.isin(stored[start : start + BLOCK_VALUES].values, hashes))
+            for start in range(0, len(stored) + 1, BLOCK_VALUES)
+        ]
+    )
+    found = pd.Series(rows, ds.series_id.isel(series=rows).values)
+    found = found[~found.index.duplicated()].reindex(wanted)
+    if found.hasnans:
+        raise InputError(f"there is no series with the id {found.index[found.isna()][0]!r}")
+    return found.to_numpy()
