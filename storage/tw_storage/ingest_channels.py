@@ -12,7 +12,9 @@ from .readers.pieces import Piece, numbered_channels
 
 def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:
     channels = tuple(channels)
-    if piece.channels in (channels, numbered_channels(len(channels))):
+    unnamed = numbered_channels(len(channels))
+    is_only_channel = len(piece.channels) == 1 and channels == numbered_channels(1)
+    if piece.channels in (channels, unnamed) or is_only_channel:
         return replace(piece, channels=channels)
     own = [names.match(name, piece.channels) for name in channels]
     extra = {name: piece.signal[:, i] for i, name in enumerate(piece.channels) if name not in own}

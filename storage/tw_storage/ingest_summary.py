@@ -38,7 +38,7 @@ class Tally:
 
     channels: Sequence[str]
     series: int = 0
-    lost: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
     layouts: dict[str, dict[str, None]] = field(default_factory=dict)
     labels: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)
@@ -46,7 +46,7 @@ class Tally:
     def add(self, piece: Piece) -> None:
         facts = piece.facts
         self.series += len(facts.row)
-        self.lost += piece.lost_events
+        self.left_out.update(piece.left_out)
         self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(facts.file.tolist()))
         # Past the limit they are no classes, and counting them would only take memory.
         if facts.labels is not None and len(self.labels) <= MAX_CLASSES:
@@ -63,7 +63,7 @@ class Tally:
         return (
             *_at_most([f"{_some(files)}: {text}" for text, files in self.layouts.items()]),
             names.described(f"{self.series:,} series of {lengths} samples", roles),
-            *([f"Events left out, having no whole cycle: {self.lost:,}"] if self.lost else []),
+            *(f"Left out {what}: {count:,}" for what, count in self.left_out.items() if count),
         )
 
 

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
@@ -30,23 +30,17 @@ Engine = Callable[[Sequence[Input]], AbstractContextManager[Run]]
 THREADS = min(os.cpu_count() or 1, 4)
 
 
-def run_on(executor: Executor, workers: int) -> Run:
-    def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        return ordered_results(partial(executor.submit, function), items, workers + 1)
-
-    return run
-
-
 @contextmanager
 def threads(inputs: Sequence[Input]) -> Iterator[Run]:
+    """Enough for most jobs, since Arrow and NumPy release the GIL."""
     with ThreadPoolExecutor(THREADS) as pool:
-        yield run_on(pool, THREADS)
+        yield lambda task, items: ordered_results(partial(pool.submit, task), items, THREADS + 1)
 
 
 def ingest(
     inputs: Any,
     out: Location,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = ReadOptions(),
     *,
     engine: Engine = threads,
     progress: Progress | None = None,

@@ -1,5 +1,6 @@
 """What a user can say about the inputs. Free of heavy imports, so that `--help` is instant."""
 
+import codecs
 from dataclasses import dataclass
 from typing import Literal
 
@@ -54,6 +55,10 @@ class ReadOptions:
     """What to do with a file that has changed since it was ingested."""
 
     def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding: there is none called {self.encoding!r}") from None
         if self.period and (self.events or self.window):
             raise InputError("--period cuts by the calendar, so it takes no --events or --window")
         if self.window and self.between_beats:

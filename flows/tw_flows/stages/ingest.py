@@ -13,6 +13,7 @@ from tw_storage.readers.source import Run
 from tw_storage.store.folder import Location
 
 from ..config import IngestConfig
+from ..engines.dask import dask_client, dask_map
 
 LARGE_BYTES = 2 << 30
 PARSED_FORMATS = ("delimited", "parquet", "ts", "wfdb")
@@ -47,10 +48,6 @@ def _engine(config: IngestConfig, inputs: Sequence[Input]) -> Iterator[Run]:
         with ingestion.threads(inputs) as run:
             yield run
         return
-
-    from ..engines.dask import dask_client
-    from ..engines.preflight import check_workers
-
-    with dask_client(config.dask, config.workers) as client:
-        check_workers("Dask", client.run, [file.url for file in files[:1]])
-        yield ingestion.run_on(client.get_executor(pure=False), sum(client.nthreads().values()))
+    workers = config.workers or (None if config.dask else ingestion.THREADS)
+    with dask_client(config.dask, workers, locations=[file.url for file in files[:1]]) as client:
+        yield partial(dask_map, client)

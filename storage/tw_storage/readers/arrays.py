@@ -24,6 +24,7 @@ from .source import Run
 from .vectors import as_column, as_text, as_times
 
 SIGNAL = ("signal", "signals", "x", "data", "values", "series")
+TIME = ("time", "times", "timestamp", "timestamps", "t", "datetime", "seconds")
 CHANNEL = ("channel", "channels", "channel_names")
 LARGEST_CHUNK_VALUES = 16 * PIECE_VALUES
 
@@ -82,20 +83,20 @@ def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> 
     ignored = names.resolve(options.ignore_columns, arrays, file, "--ignore-columns")
     free = [name for name in arrays if name not in ignored]
 
-    def take(asked: str | None, usual: Sequence[str], flag: str) -> str | None:
-        vectors = [name for name in free if is_vector(arrays[name]) and name not in options.signal]
-        guess = names.first_named(vectors, usual) if len(free) > 1 else None
-        if name := names.choose(asked, guess, free, file, flag):
+    def take(asked: str | None, usual: Sequence[str], flag: str, among: list[str]) -> str | None:
+        guess = names.first_named((name for name in among if name not in options.signal), usual)
+        if name := names.choose(asked, guess if len(free) > 1 else None, free, file, flag):
             free.remove(name)
         return name
 
-    label = take(options.label_column, (*names.LABEL, *names.LABEL_IF_NOT_SIGNAL), "--label-column")
-    series_id = take(next(iter(options.id_column), None), names.ID, "--id-column")
-    time = take(options.time_column, names.TIME, "--time-column")
-    channel = take(None, CHANNEL, "")
-    if not time and not options.time_column and len(free) > 1:
-        time = names.first_named(free, ("time", "times", "timestamps"))
-    signal = _find_signal(file, {name: arrays[name] for name in free if name != time}, options)
+    vectors = [name for name in free if is_vector(arrays[name])]
+    # Among vectors alone, 'y' is a channel.
+    labels = names.LABEL + (names.LABEL_IF_NOT_SIGNAL if vectors != free else ())
+    label = take(options.label_column, labels, "--label-column", vectors)
+    series_id = take(next(iter(options.id_column), None), names.ID, "--id-column", vectors)
+    time = take(options.time_column, TIME, "--time-column", free)
+    channel = take(None, CHANNEL, "", vectors)
+    signal = _find_signal(file, {name: arrays[name] for name in free}, options)
     shape = arrays[signal[0]].shape
     if options.events or options.period:
         return Roles(signal, time=time, channel=channel)
@@ -105,7 +106,7 @@ def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> 
             raise InputError(
                 f"{file}: {name} has shape {arrays[name].shape}, but there are {count} series"
             )
-    others = [n for n in free if n not in (*signal, time) and arrays[n].shape == (count,)]
+    others = [n for n in free if n not in signal and arrays[n].shape == (count,)]
     return Roles(signal, series_id, label, time, channel, others)
 
 

@@ -1,13 +1,11 @@
 """The layout of a table with a header, from its names and its first rows."""
 
-from typing import Literal
-
 import numpy as np
 
 from ..options import ReadOptions
 from . import names
 from .headers import sample_columns
-from .layout import Layout
+from .layout import Form, Layout
 from .unassigned import FEW_COLUMNS, Unassigned
 
 TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
@@ -29,6 +27,8 @@ def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
     if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
         groups = {}
     index_of = {columns.kind(name): name for name in index}
+    if "text" in index_of and not layout.ids and not options.id_column:
+        layout.ids = [index_of["text"]]
     if "time" in index_of:
         columns.left[index_of["time"]] = None
 
@@ -40,8 +40,6 @@ def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
     elif (layout.form or _form(layout, columns, groups, len(signal))) == "wide":
         if len({len(group) for group in groups.values()}) > 1:
             raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
-        if not layout.ids and not options.id_column:
-            layout.ids = columns.take(index_of.get("text"))
         layout.form, layout.others, layout.time = "wide", layout.time, []
         layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()), signal)}
     else:
@@ -77,7 +75,8 @@ def _entities(columns: Unassigned) -> list[str]:
 
 
 def _measured(columns: Unassigned) -> list[str]:
-    excluded = {*_entities(columns), *_times(columns)}
+    notes = (name for name in columns.left if names.plain(name) in names.NOTE)
+    excluded = {*_entities(columns), *_times(columns), *notes}
     return [name for name in columns.of_kind("number", "empty") if name not in excluded]
 
 
@@ -89,42 +88,54 @@ def _times(columns: Unassigned) -> list[str]:
     return [name for name in times if name != "T"] or times
 
 
-def _form(
-    layout: Layout, columns: Unassigned, groups: dict[str, list[str]], count: int
-) -> Literal["wide", "long"]:
-    prefixes = {*map(names.plain, groups)}
-    timed, few = bool(_times(columns)), count < FEW_COLUMNS
-    ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
+def _form(layout: Layout, columns: Unassigned, groups: dict[str, list[str]], count: int) -> Form:
+    prefixes, few = {*map(names.plain, groups)}, count < FEW_COLUMNS
     if count < 2 or (prefixes and prefixes <= CHANNEL_PREFIXES):
         return "long"
-    # Beside a time, T1, T2 and T3 may well be temperatures.
-    is_doubtful = timed and few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
+    guess = _timed_form if _times(columns) else _untimed_form
+    if form := guess(layout, columns, prefixes, few):
+        return form
+    raise columns.unclear_layout()
+
+
+def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bool) -> Form | None:
+    """The time may be each sample's, or the date of a whole series."""
+    ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
+    # T1, T2 and T3 may well be temperatures.
+    is_doubtful = few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
     if prefixes and prefixes <= TIME_PREFIXES and not is_doubtful:
         return "wide"
-    if ids_repeat and not timed:
-        # With mostly distinct ids it is a wide table, whose duplicate id will be named.
+    if few:
+        return "long"
+    if len(prefixes) == 1 and names.plain(_times(columns)[0]) == "date":
+        return None if ids_repeat else "wide"
+    if ids_repeat or not (prefixes or layout.ids):
+        return "long"
+    return "wide" if prefixes and layout.ids else None
+
+
+def _untimed_form(
+    layout: Layout, columns: Unassigned, prefixes: set[str], few: bool
+) -> Form | None:
+    if prefixes and prefixes <= {"", *TIME_PREFIXES}:
+        return "wide"
+    if layout.ids:
+        # With mostly distinct ids it is a wide table, and a duplicate will be named.
         if columns.distinct(layout.ids) > len(columns.cells) / 2:
             return "wide"
-        if prefixes:
-            raise columns.unclear_layout()
-    if ids_repeat:
-        return "long"
-    if timed and not prefixes:
-        return "long"
-    if layout.ids or (layout.label and prefixes and not timed) or (prefixes == {""} and not timed):
+        return None if prefixes else "long"
+    if prefixes and (layout.label or (len(prefixes) == 1 and not few)):
         return "wide"
-    if few and (timed or not prefixes):
-        return "long"
-    if not few and len(prefixes) == 1 and not timed:
-        return "wide"
-    raise columns.unclear_layout()
+    return "long" if few and not prefixes else None
 
 
 def _complete_long(
     layout: Layout, columns: Unassigned, options: ReadOptions, signal: list[str]
 ) -> None:
+    calendar = [name for name in columns.left if names.plain(name) in names.CALENDAR]
+    signal = [name for name in signal if name not in calendar]
     if not options.time_column:
-        layout.time = columns.take(*_time(columns))
+        layout.time = columns.take(*_time(columns) or calendar[-1:])
     if not layout.ids and not options.id_column:
         layout.ids = columns.take(*_id(columns, layout.time))
     if not (layout.time or layout.signal or options.time_column) and len(signal) > 1:

@@ -27,7 +27,8 @@ def complete(layout: Layout, columns: Unassigned, options: ReadOptions, ucr: boo
             layout.label = columns.take(name)
         else:
             layout.others += columns.take(name)
-    if layout.form is None and is_narrow and _rising(columns, outer[:1]):
+    is_tall = len(columns.cells) > len(left)
+    if layout.form is None and is_tall and _rising(columns, outer[:2]) == outer[:1]:
         raise columns.unclear_layout()
     if not (layout.form == "long" or layout.label or layout.signal or options.label_column):
         layout.label = columns.take(_label_among_numbers(columns, ucr))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,7 +20,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>", "na
 NUMBER = re.compile(r"(?i)^[-+−]?(\d+[.,]?\d*|[.,]\d+|inf|infinity)(e[-+]?\d+)?$")
 TIME_LIKE = re.compile(
     r"(?i)^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
-    r"|[a-z]{3,9} \d\d?,? \d{4})($|[t ,]+\d)|^\d\d?:\d\d"
+    r"|[a-z]{3,9} \d\d?,? \d{4})($|[t ,]+\d)|^\d\d?:\d\d|^\d{4}-[01]\d$"
 )
 # A column of '12 kg' or '(1,234.5)' is meant as numbers, and must not be set aside as text.
 MEANT_AS_NUMBER = (
@@ -109,6 +110,9 @@ def kind_of(column: Column) -> Kind:
         return "text"
     if not is_text(column):
         return "empty" if pa.types.is_null(column.type) else "number"
+    with suppress(pa.ArrowInvalid):
+        column.cast(pa.float64())
+        return "number"
     cells = present(column).drop_null()
     if not len(cells):
         return "empty"

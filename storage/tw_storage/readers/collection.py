@@ -49,7 +49,7 @@ class Finished:
     inputs: Sequence[Input]
 
 
-def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:  # noqa: B008
+def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:
     """The series that `ingest` would store, in batches, without a store."""
     found = find_inputs(inputs, options)
     if not found:

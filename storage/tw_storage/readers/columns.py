@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..options import ReadOptions
+from . import names
 from .cells import (
     NUMBER,
     Cells,
@@ -23,6 +24,8 @@ from .cells import (
     to_text,
 )
 from .times import CLOCK, ISO, spelling_of, to_times, to_wall_clock
+
+COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 
 Block = Callable[[], Cells]
 """Reads some rows, wherever it is called."""
@@ -63,6 +66,8 @@ class Columns:
             column = first.table[name]
             if options.time_format and name == time[0]:
                 return options.time_format
+            if is_text(column) and share_matching(column[:200], COMPACT_DATE) == 1:
+                return "%Y%m%d" if names.plain(name) == "date" else None
             return spelling(name) if is_text(column) and kind_of(column[:200]) != "number" else None
 
         types = {name: _type_of(first.table[name], options.time_format) for name in others}
@@ -77,7 +82,7 @@ class Columns:
                 if wall
                 else partial(to_times, spelling=spelling, decimal=cells.decimal)
             )
-            expected = "a time like those above; --time-format says how times are spelled"
+            expected = "understood as a time; --time-format says how times are spelled"
             parts.append(cells.converted(cells.table[name], convert, [name], expected))
             if (missing := ~np.isfinite(parts[-1])).any():
                 raise cells.error(missing.argmax(), f"has no time in column {name}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 from ..errors import InputError
@@ -24,13 +25,12 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
     axes = [str(axis) for axis in widest.dims]
     time = _time_axis(axes, variables, options)
     rest = [axis for axis in axes if axis != time]
-    channel = (names.first_named(rest, CHANNEL_AXES) or rest[-1]) if len(rest) > 1 else None
-    channel = channel or names.first_named(rest, CHANNEL_AXES)
+    is_cut = options.events or options.period
+    # A recording has no axis of series.
+    unnamed_channel = rest[-1] if len(rest) > (0 if is_cut else 1) else None
+    channel = names.first_named(rest, CHANNEL_AXES) or unnamed_channel
     series = next((axis for axis in rest if axis != channel), None)
     order = [axis for axis in (series, channel, time) if axis]
-    is_cut = options.events or options.period
-    if is_cut and series:
-        channel = series
     arrays = {
         name: variable.transpose(*order, ..., missing_dims="ignore")
         for name, variable in variables.items()
@@ -41,13 +41,15 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
         arrays = {n: v.set_dims(["", *v.dims]) if v.ndim == 2 else v for n, v in arrays.items()}
     if channel in arrays:
         arrays["channel"] = arrays.pop(channel)
-    guessed = {
-        "time_column": options.time_column or (time if time in arrays else None),
-        "time_axis": 2,
-    }
+    if time in arrays and not options.time_column:
+        options = replace(options, time_column=time)
     if series in arrays and not options.id_column:
-        guessed["id_column"] = (names.first_named(arrays, names.ID) or series,)
-    return read_arrays(file, arrays, replace(options, **guessed), run)
+        # A coordinate that only counts the series would repeat in every file.
+        if np.array_equal(arrays[series], np.arange(arrays[series].size)):
+            del arrays[series]
+        else:
+            options = replace(options, id_column=(names.first_named(arrays, names.ID) or series,))
+    return read_arrays(file, arrays, replace(options, time_axis=2), run)
 
 
 def _time_axis(axes: list[str], variables: dict[str, xr.Variable], options: ReadOptions) -> str:

@@ -14,8 +14,8 @@ from ..options import ReadOptions
 from . import names
 from .cells import MISSING, NUMBER, TIME_LIKE
 
-# Commas come late, since they may be decimal marks between semicolons or tabs.
-DELIMITERS = "\t;,| "
+# In a tie commas lose, since they may be decimal marks between semicolons or tabs.
+DELIMITERS = "\t;|,"
 HEAD_LINES = 50
 HEAD_CHARACTERS = 1 << 17
 
@@ -68,11 +68,17 @@ def _fields(line: str, delimiter: str) -> list[str]:
 
 
 def _delimiter(lines: list[str]) -> str:
+    """The one that cuts the most lines into equally many cells."""
     bare = [re.sub(r'"[^"]*"', "_", line).strip(" ") for line in lines if line.strip()]
-    for delimiter in DELIMITERS:
-        if sum(delimiter in line for line in bare) > len(bare) / 2:
-            return delimiter
-    return ","
+
+    def agreeing(delimiter: str) -> int:
+        counts = Counter(line.count(delimiter) for line in bare if delimiter in line)
+        return max(counts.values(), default=0)
+
+    common = [d for d in DELIMITERS + " " if sum(d in line for line in bare) > len(bare) / 2]
+    return (
+        " " if common == [" "] else max((d for d in common if d != " "), key=agreeing, default=",")
+    )
 
 
 def _is_value(cell: str) -> bool:
@@ -110,13 +116,14 @@ def _is_header(file: str, row: list[str], body: list[list[str]]) -> bool:
         is_known = names.is_entity(name) or names.is_time(name) or names.plain(name) in names.LABEL
         if (is_known and name not in below) or (below and all(map(_is_value, below))):
             return True
-    if not _is_ramp(numbers) or (body and _is_ramp(_numbers(body[0]))):
+    others = [_numbers(other) for other in body[:4]]
+    if _is_ramp(numbers) and not any(map(_is_ramp, others[:1])):
+        if row[0] in ("", "0"):
+            return True
+    elif len(numbers) < 8 or not _rises(numbers) or any(map(_rises, others)):
         return False
-    if row[0] in ("", "0"):
-        return True
     raise InputError(
-        f"{file}: the first row rises evenly, so it may be times or a series; "
-        "give --header or --no-header"
+        f"{file}: the first row rises, so it may be times or a series; give --header or --no-header"
     )
 
 
@@ -129,9 +136,13 @@ def _numbers(row: list[str]) -> np.ndarray:
     return np.array([cell.replace(",", ".") for cell in plain], dtype=np.float64)
 
 
+def _rises(numbers: np.ndarray) -> bool:
+    return bool((np.diff(numbers) > 0).all())
+
+
 def _is_ramp(numbers: np.ndarray) -> bool:
     steps = np.diff(numbers)
-    return len(steps) > 1 and steps.min() > 0 and np.ptp(steps) <= 0.02 * steps.mean()
+    return len(steps) > 1 and _rises(numbers) and np.ptp(steps) <= 0.02 * steps.mean()
 
 
 def _refuse_lost_header(file: str, above: list[list[str]], width: int) -> None:

@@ -86,7 +86,9 @@ def _record_columns(
         return list(options.id_column)
     named = names.first_named(header, RECORD)
     if not named and recordings.like.ids is not None:
-        named = next(filter(names.is_entity, header), None)
+        named = next(
+            (n for n in header if names.is_entity(n) and names.plain(n) != "event_id"), None
+        )
     return [named] if named else []
 
 

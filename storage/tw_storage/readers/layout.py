@@ -7,12 +7,14 @@ from ..options import ReadOptions
 from . import names
 from .unassigned import Unassigned
 
+Form = Literal["wide", "list", "long"]
+
 
 @dataclass
 class Layout:
     """Starts with what the user said. `by_name` or `by_position` fills in the rest."""
 
-    form: Literal["wide", "list", "long"] | None
+    form: Form | None
     signal: list[str]
     ids: list[str]
     time: list[str]

@@ -15,6 +15,8 @@ TIME = (
     *("step", "frame", "sample", "date"),
 )
 TIME_UNIT = re.compile(r"_(s|sec|secs|seconds|ms|us|ns|min|h|utc|local|index|idx)$")
+CALENDAR = ("year", "month", "week", "weekday", "day", "hour", "minute", "second")
+NOTE = ("note", "notes", "comment", "comments", "remark", "remarks")
 ENTITY = (
     *("subject", "patient", "participant", "user", "site", "station", "meter", "device"),
     *("sensor", "machine", "session", "trial", "batch", "run", "record", "recording", "cycle"),

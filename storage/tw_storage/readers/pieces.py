@@ -52,8 +52,8 @@ class Piece:
     start: np.ndarray
     end: np.ndarray
     timestamps: np.ndarray | None
-    lost_events: int = 0
-    """How many events of the recordings gave no cycle."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """How many of what gave no series."""
 
     @property
     def batch(self) -> SeriesBatch:

@@ -37,7 +37,11 @@ def read_recordings(
         last = piece
     # Only now is it known how many events gave no cycle, and the user should hear of them.
     events_in_all = sum(len(own.at) for own in cutter.events.values())
-    yield replace(last, lost_events=events_in_all - cutter.kept)
+    left_out = {
+        "events with no whole cycle": events_in_all - cutter.kept,
+        "recordings with no events": len(recordings.names) - len(cutter.events),
+    }
+    yield replace(last, left_out=left_out)
 
 
 def _cutter(

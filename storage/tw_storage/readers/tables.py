@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..limits import check_size
 from ..options import ReadOptions
 from . import by_name, by_position
 from .cells import Cells, changes, to_numbers
 from .columns import Columns, Table
 from .headers import header_times
 from .layout import Layout
-from .pieces import Facts, Piece, dense_piece, ragged_pieces, repeated
+from .pieces import Facts, Piece, dense_piece, numbered_channels, ragged_pieces, repeated
 from .samples import Samples
 from .source import Run
 from .times import to_times
@@ -40,8 +41,17 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
     else:
         times = _order_by_header_times(table, layout, options) if table.header else None
         convert = partial(_wide, layout, columns, options, times)
-    yield from convert(first)
-    yield from chain.from_iterable(run(partial(_converted, convert), blocks))
+    is_one_series = not (layout.ids or options.events or options.period)
+    samples = 0
+    for part in chain(
+        convert(first), chain.from_iterable(run(partial(_converted, convert), blocks))
+    ):
+        if isinstance(part, Samples) and is_one_series:
+            samples += len(part.table)
+            check_size(
+                f"{table.name}, not cut by --events or --period", len(part.channels), samples
+            )
+        yield part
 
 
 def _converted(convert: Callable[[Cells], list], block: Callable[[], Cells]) -> list:
@@ -98,6 +108,10 @@ def _wide(
 
 def _lists(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells) -> list[Piece]:
     lists = [cells.table[name] for name in layout.channels]
+    channels = tuple(layout.channels)
+    if len(lists) == 1 and pa.types.is_nested(getattr(lists[0].type, "value_type", pa.null())):
+        lists = _channels_of(lists[0], cells)
+        channels = numbered_channels(len(lists))
     counts = np.stack([_counts(column) for column in lists])
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
     try:
@@ -116,8 +130,17 @@ def _lists(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells)
         row = np.repeat(np.arange(len(cells)), counts[0])
         if (stalls := ~(times[1:] > times[:-1]) & (row[1:] == row[:-1])).any():
             raise cells.error(row[stalls.argmax()], "has a duplicate or unsorted timestamp")
-    facts, channels = _facts(layout, columns, cells), tuple(layout.channels)
+    facts = _facts(layout, columns, cells)
     return list(ragged_pieces(facts, values, starts.T, counts.T, channels, options, times))
+
+
+def _channels_of(nested: pa.ChunkedArray, cells: Cells) -> list[pa.ChunkedArray]:
+    """A list of lists is (channel, time)."""
+    counts = _counts(nested)
+    if (odd := counts != max(counts[0], 1)).any():
+        raise cells.error(odd.argmax(), f"has {counts[odd][0]} channels, unlike the rows before")
+    check_size(cells.file, counts[0], 1)
+    return [pc.list_element(nested, channel) for channel in range(counts[0])]
 
 
 def _counts(lists: pa.ChunkedArray) -> np.ndarray:

@@ -78,7 +78,7 @@ def to_wall_clock(cells: Column, spelling: str | None) -> np.ndarray:
 
 
 def _guesses(text: str) -> list[str]:
-    if re.match(r"\d{4}-\d\d-\d\d", text):
+    if re.match(r"\d{4}-\d\d", text):
         return [ISO]
     if re.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?", text):
         return [CLOCK]
@@ -86,6 +86,8 @@ def _guesses(text: str) -> list[str]:
         orders = [False]
     else:
         orders = [True] if re.match(r"\d+\.", text) else [True, False]
+    # pandas recognises a twelve-hour clock only in the morning.
+    text = re.sub(r"(?i)\d\d?(:[\d:]+ ?)[ap]m", r"11\1AM", text)
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(text, dayfirst=day_first) for day_first in orders]
     return list(dict.fromkeys(guess for guess in guesses if guess)) or [ISO]
