@@ -2,8 +2,8 @@
 
     python deploy/rehearse.py
 
-A Ray worker's host is killed in training, and a Dask worker's is unplugged in alignment. Needs Linux
-with iproute2, and SeaweedFS's `weed` on the PATH, but no Docker.
+A Ray worker's host is killed in training, and a Dask worker's is unplugged in alignment.
+Needs Linux with iproute2, and SeaweedFS's `weed` on the PATH, but no Docker.
 """
 
 import io

@@ -17,7 +17,7 @@ _ON_HEAD_NODE = {"node:__internal_head__": 0.001}
 
 
 class Job(Protocol[Result]):
-    """What each worker runs, in one torch.distributed group. It starts again if a worker is lost."""
+    """What each worker runs, in one torch.distributed group. A lost worker restarts it."""
 
     def __call__(self, *, rank: int, device: str, progress: Progress) -> Result: ...
 
