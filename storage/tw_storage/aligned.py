@@ -1,5 +1,6 @@
 """Read the aligned store."""
 
+import posixpath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,12 +27,23 @@ def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa
     snapshot = Snapshot.open(folder, "aligned")
     while True:
         try:
-            return to_dataset(snapshot, chunks)
+            return to_dataset(snapshot, chunks).assign_attrs(_moved_along(snapshot))
         except ShardError:
             # Two commits since we read the root would have replaced its averages.
             stale, snapshot = snapshot, Snapshot.open(folder, "aligned")
             if snapshot.generation == stale.generation:
                 raise
+
+
+def _moved_along(snapshot: Snapshot) -> dict[str, str]:
+    """Where the series store and the model are now, if their whole folder was moved or copied."""
+    then, now = map(posixpath.dirname, (snapshot.attrs["location"], snapshot.folder.location))
+    beside = {
+        name: now + snapshot.attrs[name].removeprefix(then)
+        for name in ("series_store", "model")
+        if then != now and posixpath.dirname(snapshot.attrs[name]) == then
+    }
+    return {name: location for name, location in beside.items() if open_folder(location).names()}
 
 
 def group_of(label: np.ndarray, predicted: np.ndarray, ignore_labels: bool) -> np.ndarray:

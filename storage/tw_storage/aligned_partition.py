@@ -49,9 +49,8 @@ class PartitionWriter:
             values |= align(signal, length)
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
-            moments += Moments.of(
-                values["aligned"], np.where(values["status"] == "ok", groups, None)
-            )  # type: ignore[call-overload]
+            groups = np.where(values["status"] == "ok", groups, np.array(None))
+            moments += Moments.of(values["aligned"], groups)
             for name in pieces:
                 pieces[name].append(values[name])
 

@@ -114,6 +114,8 @@ class AlignedUpdate:
         list(held.pool.map(lambda name: held.replace(name, *summary[name]), summary))
         held.draft.attrs |= asdict(self._provenance) | {
             "identity": held.fence.owner,
+            "location": held.folder.location,
+            "irregular": "timestamps" in series.snapshot.arrays,
             "series_store": series.location,
             "series_identity": series.identity,
         }

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class StoreError(ValueError):
     """A store is missing, foreign, damaged, busy, or does not fit what is being added."""
+
+
+class StoreBusyError(StoreError):
+    """Another process holds the store's lock."""

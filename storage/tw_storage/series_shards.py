@@ -24,6 +24,7 @@ class ShardWriter:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         self._writing: list[Future[None]] = []
+        self._last_written = -1
 
     @property
     def _arrays(self) -> dict[str, Array]:
@@ -56,7 +57,7 @@ class ShardWriter:
         transaction, signal = self._transaction, self._arrays["signal"]
         start, counts = len(signal), [len(rows["length"]) for rows in buffer]
         longest = max(rows["signal"].shape[-1] for rows in buffer)
-        shard = start // signal.shard_rows
+        shard = self._last_written = start // signal.shard_rows
         tiles = self._claim_tiles(shard, -(-longest // signal.chunk[-1]))
 
         names = [name for name, array in self._arrays.items() if array.dims[0] == "series"]
@@ -70,23 +71,29 @@ class ShardWriter:
             grown = replace(array, shape=(start + sum(counts), *array.shape[1:]))
             if len(array.shape) > 1:
                 shape = (*grown.shape[:-1], max(longest, array.shape[-1]))
-                wide = {str(shard): tiles} if tiles > 1 else {}
+                wide = {str(shard): tiles} if tiles > array.tiles_of(shard) else {}
                 grown = replace(grown, shape=shape, tiles={**array.tiles, **wide})
             else:
                 pieces = [np.concatenate(pieces)]
             write = partial(transaction.fence.write_rows, array, start, pieces)
-            self._writing.append(transaction.pool.submit(write, grown.tiles_of(shard)))
+            self._writing.append(transaction.pool.submit(write, tiles if array.shape[1:] else 1))
             self._arrays[name] = grown
 
-    def _claim_tiles(self, shard: int, needed: int) -> int:
-        """How many files to write for this shard: at least as many as any writer before began.
+    def open_claims(self) -> dict[str, int]:
+        """The claims that must outlast a commit: dead writers', on shards that we did not reach."""
+        signal = self._arrays["signal"]
+        first_open = max(len(signal) // signal.shard_rows, self._last_written + 1)
+        claims = self._transaction.journal.get("claims", {})
+        return {shard: tiles for shard, tiles in claims.items() if int(shard) >= first_open}
 
-        Series that a dead writer left in a file further along would else show as our padding.
+    def _claim_tiles(self, shard: int, needed: int) -> int:
+        """How many of this shard's files to write: at least as many as a dead writer began.
+
+        The series that it left in a file further along in time would else show as our padding.
         """
-        claims = self._transaction.journal.get("tiles", {})
-        claimed = max(claims.get(str(shard), 1), self._arrays["signal"].tiles_of(shard))
-        if needed > claimed:
-            self._transaction.note(tiles=claims | {str(shard): needed})
+        claims = self._transaction.journal.get("claims", {})
+        if needed > (claimed := claims.get(str(shard), 1)):
+            self._transaction.note(claims=claims | {str(shard): needed})
         return max(needed, claimed)
 
     def _fit(self, name: str, given: list[np.ndarray], start: int, gaps: bool) -> Array:

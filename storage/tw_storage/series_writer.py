@@ -44,6 +44,7 @@ class SeriesWriter:
         self._buffer: list[Rows] = []
         self._buffered_bytes = 0
         self._unsaved_sources: list[str] = []
+        self._origins: list[tuple[range, Callable[[int], str]]] = []
         self._checkpointed = time.monotonic()
         # Another run's checkpoint lasts until we adopt it or begin to overwrite its shards.
         self._stale_checkpoint = "resume" in transaction.journal
@@ -79,11 +80,16 @@ class SeriesWriter:
         self._adopt(staged)
         return len(staged) - len(base)
 
-    def write(self, batch: SeriesBatch) -> None:
-        """Add series. Their arrays must not be changed afterwards: they are written later."""
+    def write(self, batch: SeriesBatch, origin: Callable[[int], str] | None = None) -> None:
+        """Add series. Their arrays must not be changed afterwards: they are written later.
+
+        `origin` says where the batch's i-th series came from, for the message about a duplicate.
+        """
         if not len(batch):
             return
         rows = self._conform(batch)
+        if origin:
+            self._origins.append((range(self.rows, self.rows + len(batch)), origin))
         self._buffer.append(rows)
         self._buffered_bytes += _size(rows)
         self.rows += len(batch)
@@ -121,9 +127,7 @@ class SeriesWriter:
         if "channel" not in self._draft.arrays:
             channels = np.array(self._draft.attrs["channels"], object)
             self._transaction.replace("channel", ["channel"], channels)
-        open_shard = self.rows // self._draft["signal"].shard_rows
-        claims = self._transaction.journal.get("tiles", {})
-        self._transaction.commit(tiles={s: n for s, n in claims.items() if int(s) >= open_shard})
+        self._transaction.commit(claims=self._shards.open_claims() or None)
 
     def _conform(self, batch: SeriesBatch) -> Rows:
         """The batch's arrays as the store will hold them, or the reason why it cannot."""
@@ -148,7 +152,7 @@ class SeriesWriter:
             if not np.array_equal(signal, original, equal_nan=True):
                 raise StoreError(
                     f"these values need float64, and {folder} holds float32: "
-                    "ingest them into a new store, with the others"
+                    "ingest all into a new store, or round them with --dtype float32"
                 )
 
         clock = "date" if batch.start.dtype.kind == "M" else "number"
@@ -218,6 +222,9 @@ class SeriesWriter:
                 start += len(ids)
 
     def _origin(self, row: int) -> str:
+        for rows, origin in self._origins:
+            if row in rows:
+                return origin(row - rows.start)
         start = 0
         for name, stop, _ in chain(
             read_ledger(self._draft), map(json.loads, self._unsaved_sources)

@@ -1,6 +1,9 @@
 """Small stores, written through the real writers with an aligner that needs no network."""
 
+import warnings
+
 import numpy as np
+import xarray as xr
 
 from tw_storage import SeriesBatch, SeriesStore, append_series
 from tw_storage.aligned_writer import Provenance, update_aligned
@@ -65,3 +68,22 @@ def align(series, out, aligner=crop, **options):
             writer = update.start()
             update.commit(writer.write(rows, aligner) for rows in update.partitions)
         return update.new_rows
+
+
+def files_of(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def read_bare(path):
+    """A store as plain xarray reads it, with text as Python strings."""
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        bare = xr.open_zarr(path, chunks=None, consolidated=True).load().drop_attrs()
+    text = {n: v.astype(object) for n, v in bare.variables.items() if v.dtype.kind == "T"}
+    return bare.assign(text)
+
+
+def read_both_ways(path, opener):
+    """A store's content, once our reader and plain xarray agree on it."""
+    ours = opener(path, None).load()
+    xr.testing.assert_equal(ours.drop_vars("series"), read_bare(path))
+    return ours

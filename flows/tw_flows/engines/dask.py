@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from tw_storage.parallel import ordered_results
 
 from .preflight import ClusterError, check_workers
 
@@ -130,22 +130,3 @@ def dask_map(
 
     window = 4 * sum(client.nthreads().values())
     yield from ordered_results(lambda x: client.submit(task, x, pure=False), items, window, result)
-
-
-def ordered_results(
-    submit: Callable[[Item], Any],
-    items: Iterable[Item],
-    window: int,
-    result: Callable[[Any], Any] = lambda future: future.result(),
-) -> Generator[Any]:
-    """The result of each item in turn, with at most `window` futures alive."""
-    submitted = map(submit, items)
-    futures = deque(islice(submitted, max(1, window)))
-    try:
-        while futures:
-            found = result(futures.popleft())
-            futures.extend(islice(submitted, 1))
-            yield found
-    finally:
-        for future in futures:
-            future.cancel()

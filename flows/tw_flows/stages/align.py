@@ -12,10 +12,11 @@ import tw_model
 from tw_storage import Moments, SeriesStore
 from tw_storage.aligned_writer import AlignedUpdate, Provenance, update_aligned
 from tw_storage.batch import Progress
+from tw_storage.parallel import ordered_results
 from tw_storage.store.folder import Location, public_location
 
 from ..config import AlignConfig
-from ..engines.dask import dask_client, dask_map, ordered_results
+from ..engines.dask import dask_client, dask_map
 from ..models import load_model
 from .align_task import AlignTask, channel_order, gpu_count, on_device
 

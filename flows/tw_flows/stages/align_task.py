@@ -28,9 +28,9 @@ class AlignTask:
         """Run on a Dask worker."""
         from distributed import get_worker
 
-        name = get_worker().name
+        device = worker_device(self.device, get_worker().name)
         with _loading:
-            model = _load(self.model, self.fingerprint, self.device, name)
+            model = _load(self.model, self.fingerprint, device)
         return self.run(model, rows)
 
     def run(self, model: "tw_model.ResNetTW", rows: range) -> Moments:
@@ -52,10 +52,14 @@ def gpu_count(device: str) -> int:
     return min(found, 1) if ":" in device else found
 
 
-def on_device(model: "tw_model.ResNetTW", device: str, worker: object = 0) -> "tw_model.ResNetTW":
+def worker_device(device: str, worker: object) -> str:
     """Workers that we start are named 0, 1, ... and take a GPU each. Others take their first."""
     if (gpus := gpu_count(device)) > 1:
-        device = f"cuda:{worker % gpus if isinstance(worker, int) else 0}"
+        return f"cuda:{worker % gpus if isinstance(worker, int) else 0}"
+    return device
+
+
+def on_device(model: "tw_model.ResNetTW", device: str) -> "tw_model.ResNetTW":
     model.set_params(device=device)
     # The first call moves the weights, which threads must not do at the same time.
     model.align(np.zeros((1, model.n_channels_, 2), np.float32))
@@ -63,11 +67,11 @@ def on_device(model: "tw_model.ResNetTW", device: str, worker: object = 0) -> "t
 
 
 @lru_cache(maxsize=2)
-def _load(location: str, fingerprint: str, device: str, worker: object) -> "tw_model.ResNetTW":
+def _load(location: str, fingerprint: str, device: str) -> "tw_model.ResNetTW":
     model = load_model(location)
     if model.fingerprint != fingerprint:
         raise StoreError(f"{location} was replaced during the alignment: run it again")
-    return on_device(model, device, worker)
+    return on_device(model, device)
 
 
 def channel_order(store: SeriesStore, model: "tw_model.ResNetTW") -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
@@ -22,7 +23,7 @@ def to_dataset(snapshot: Snapshot, chunks: Chunks) -> xr.Dataset:
     if chunks is not None:
         dataset = dataset.chunk(_dask_chunks(per_series) | chunks, token=_token(snapshot))
     small = {n: (a.dims, a.read()) for n, a in variables.items() if a.dims[0] != "series"}
-    rows = xr.Coordinates({"series": range(len(snapshot))})
+    rows = {"series": pd.RangeIndex(len(snapshot))}
     return dataset.assign(small).assign_coords(rows).assign_attrs(snapshot.attrs)
 
 

@@ -13,7 +13,7 @@ from uuid import uuid4
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from ..errors import StoreError
+from ..errors import StoreBusyError, StoreError
 
 Location = str | os.PathLike[str]
 
@@ -46,7 +46,7 @@ class Folder(ABC):
     def __str__(self) -> str:
         return self.location
 
-    def read(self, key: str, start: int | None = None, stop: int | None = None) -> bytes | None:
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         """A file, or a slice of it. None if there is no such file."""
         try:
             return self.fs.cat_file(f"{self.root}/{key}", start=start, end=stop)
@@ -146,8 +146,8 @@ class RemoteFolder(Folder):
         return self.fs.call_s3(method, Bucket=bucket, Key=key, **arguments)
 
 
-def busy(folder: Folder) -> StoreError:
-    return StoreError(f"{folder} is being written by another process: try again when that ends")
+def busy(folder: Folder) -> StoreBusyError:
+    return StoreBusyError(f"{folder} is being written by another process: try again when that ends")
 
 
 def _sync(directory: Path) -> None:

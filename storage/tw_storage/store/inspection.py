@@ -9,7 +9,7 @@ from .array import Array, ShardError
 from .folder import Location, open_folder
 from .snapshot import Snapshot
 
-_HIDDEN = ("format", "identity", "series_identity", "channels", "channel_scales", "time_kind")
+_PROVENANCE = ("series_store", "model", "model_fingerprint", "config", "package_version")
 
 
 def describe(path: Location) -> dict[str, Any]:
@@ -23,12 +23,13 @@ def describe(path: Location) -> dict[str, Any]:
         "channels": variables["channel"].read().tolist(),
         "length": signal.shape[-1],
         "type": signal.dtype.name,
+        "format_version": snapshot.attrs["format_version"],
         "columns": [name for name, array in variables.items() if array.dims == ("series",)],
     }
     if snapshot.kind == "aligned":
         sizes = zip(variables["group"].read(), variables["n_series"].read(), strict=True)
         facts["groups"] = [f"{group} ({size:,})" for group, size in sizes]
-    return facts | {name: value for name, value in snapshot.attrs.items() if name not in _HIDDEN}
+    return facts | {name: snapshot.attrs[name] for name in _PROVENANCE if name in snapshot.attrs}
 
 
 def verify(path: Location) -> list[str]:

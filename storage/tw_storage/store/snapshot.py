@@ -3,13 +3,11 @@
 import json
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from ..errors import StoreError
 from .array import Array
 from .folder import PRIVATE, Folder
-
-Kind = Literal["series", "aligned"]
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"
@@ -20,7 +18,8 @@ _FORMAT = "resnet-tw "
 @dataclass
 class Snapshot:
     folder: Folder
-    kind: Kind
+    kind: str
+    """Either series or aligned."""
     generation: int = 0
     """The number of commits up to this state."""
     attrs: dict[str, Any] = field(default_factory=dict)
@@ -38,7 +37,7 @@ class Snapshot:
         return {name: array for name, array in self.arrays.items() if "/" not in name}
 
     @classmethod
-    def open(cls, folder: Folder, kind: Kind | None = None) -> Self:
+    def open(cls, folder: Folder, kind: str | None = None) -> Self:
         if (snapshot := cls.find(folder, kind)) is not None:
             return snapshot
         if PRIVATE in folder.names():
@@ -46,7 +45,7 @@ class Snapshot:
         raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}")
 
     @classmethod
-    def find(cls, folder: Folder, kind: Kind | None = None) -> Self | None:
+    def find(cls, folder: Folder, kind: str | None = None) -> Self | None:
         """The last committed state, if there is one."""
         if (text := folder.read(ROOT)) is None:
             return None

@@ -17,7 +17,7 @@ from . import layout
 from .array import Array, split_rows
 from .fence import JOURNAL, Fence, read_journal
 from .folder import PRIVATE, Folder, LocalFolder, Location, busy, open_folder
-from .snapshot import ROOT, Kind, Snapshot
+from .snapshot import ROOT, Snapshot
 
 LEASE_SECONDS = 15.0
 """On S3, how long a writer may go without a sign of life before another takes over."""
@@ -27,8 +27,11 @@ _IO_THREADS = 4
 
 
 @contextmanager
-def transaction(location: Location, kind: Kind) -> Iterator["Transaction"]:
-    """Lock a store, or a place that holds nothing. Only `commit` changes what readers see."""
+def transaction(location: Location, kind: str) -> Iterator["Transaction"]:
+    """Lock a store, or a place that holds nothing. Only `commit` changes what readers see.
+
+    Without a commit, this is a lock on a folder that is kept for the purpose `kind`.
+    """
     folder = open_folder(location)
     names = folder.names()
     if Snapshot.find(folder, kind) is None and names - {".DS_Store"} and PRIVATE not in names:
@@ -53,7 +56,7 @@ class Transaction:
     """The committed state. It has no arrays before the first commit."""
     draft: Snapshot
 
-    def __init__(self, folder: Folder, kind: Kind) -> None:
+    def __init__(self, folder: Folder, kind: str) -> None:
         self.folder, self.kind = folder, kind
         self.fence = Fence(folder, uuid4().hex)
         self.pool = ThreadPoolExecutor(_IO_THREADS)
