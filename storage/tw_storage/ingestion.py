@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import Any
 
 from .batch import Progress
@@ -15,7 +14,7 @@ from .ingest_ledger import Plan, check_unchanged, make_plan
 from .ingest_summary import IngestSummary, Tally
 from .options import ReadOptions
 from .parallel import ordered_results
-from .readers.collection import Finished, Input, find_inputs, no_inputs, read_inputs
+from .readers.collection import Finished, Input, find_inputs, read_inputs
 from .readers.files import File
 from .readers.pieces import Piece
 from .readers.source import Run
@@ -34,7 +33,11 @@ THREADS = min(os.cpu_count() or 1, 4)
 def threads(inputs: Sequence[Input]) -> Iterator[Run]:
     """Enough for most jobs, since Arrow and NumPy release the GIL."""
     with ThreadPoolExecutor(THREADS) as pool:
-        yield lambda task, items: ordered_results(partial(pool.submit, task), items, THREADS + 1)
+
+        def run(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            return ordered_results(lambda item: pool.submit(task, item), items, THREADS + 1)
+
+        yield run
 
 
 def ingest(
@@ -53,12 +56,10 @@ def ingest(
     With `settle_seconds`, as for a scheduled run, files written to more recently than that
     wait for the next call, and it is no error to find none.
     """
-    found = find_inputs(inputs, options)
+    found = find_inputs(inputs, options, may_be_empty=bool(settle_seconds))
     if settle_seconds:
         latest = time.time() - settle_seconds
         found = [one for one in found if not isinstance(one, File) or one.modified <= latest]
-    elif not found:
-        raise no_inputs(inputs)
 
     # Planning takes no lock, so that finding nothing new writes nothing.
     folder = open_folder(out)
@@ -89,6 +90,8 @@ def ingest(
 def _read(
     inputs: Sequence[Input], options: ReadOptions, run: Run, tally: Tally, progress: Progress | None
 ) -> Iterator[Piece | Finished]:
+    sizes = {one.name: one.size if isinstance(one, File) else 1 for one in inputs}
+    size_in_all, resumed = sum(sizes.values()), tally.series
     try:
         for part in read_inputs(inputs, options, run):
             if isinstance(part, Finished):
@@ -99,7 +102,9 @@ def _read(
             tally.add(piece)
             yield piece
             if progress:
-                progress(tally.series, None)
+                # The other inputs are taken to be as dense as this one.
+                guess = (piece.expected or 0) * size_in_all // sizes[piece.facts.file[0]]
+                progress(tally.series, max(resumed + guess, tally.series) if guess else None)
     except InputError:
         # A file that is still being written looks damaged, but the cause is another.
         check_unchanged(inputs, options)
@@ -114,6 +119,6 @@ def _write(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) 
             writer.checkpoint()
             continue
         try:
-            writer.write(part.batch)
+            writer.write(part.batch, part.facts.where)
         except StoreError as error:
             raise StoreError(f"{part.facts.where(0)}: {error}") from None

@@ -203,7 +203,9 @@ def test_pieces_read_in_parallel_keep_their_order(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "PIECE_VALUES", 10_000)
     x = np.random.default_rng(0).normal(size=(2000, 100))
     np.save(tmp_path / "x.npy", x)
-    ingest(tmp_path, tmp_path / "series.zarr")
+    calls = []
+    ingest(tmp_path, tmp_path / "series.zarr", progress=lambda *call: calls.append(call))
+    assert calls == [(done, 2000) for done in range(100, 2001, 100)]
     np.testing.assert_array_equal(xr.open_zarr(tmp_path / "series.zarr").signal[:, 0], x)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -125,7 +125,7 @@ def channel_names(arrays: Mapping[str, Array], roles: Roles, count: int) -> tupl
 def as_signal(values: Any) -> np.ndarray:
     """Masked values are missing."""
     if np.ma.isMaskedArray(values):
-        return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
     return np.asarray(values)
 
 
@@ -208,4 +208,5 @@ def _piece(
                 f"{file}: {roles.time} does not give each sample a time later than the one "
                 "before; name another with --time-column, or 'none'"
             )
-    return dense_piece(facts, signal, channels, options, times)
+    piece = dense_piece(facts, signal, channels, options, times)
+    return replace(piece, expected=shape[0] if len(shape) > 1 else 1)

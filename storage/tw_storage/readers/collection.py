@@ -1,5 +1,6 @@
 """Read many inputs as one collection, and give each series its id and label."""
 
+import gzip
 import os
 import posixpath
 import zipfile
@@ -20,7 +21,7 @@ from ..options import ReadOptions
 from .files import File, find_files
 from .labels import read_labels
 from .pieces import Piece
-from .source import MODULES, Run, reader_of
+from .source import Run, reader_of
 
 if TYPE_CHECKING:
     from .samples import Samples
@@ -52,18 +53,18 @@ class Finished:
 def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:
     """The series that `ingest` would store, in batches, without a store."""
     found = find_inputs(inputs, options)
-    if not found:
-        raise no_inputs(inputs)
     for piece in read_inputs(with_unique_names(found), options, map):
         if isinstance(piece, Piece):
             yield piece.batch
 
 
-def find_inputs(inputs: Any, options: ReadOptions) -> Sequence[Input]:
+def find_inputs(inputs: Any, options: ReadOptions, may_be_empty: bool = False) -> Sequence[Input]:
     """`inputs` is a location, several, or one object that holds data."""
     many = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if not many:
+        raise InputError("no inputs were given")
     if all(isinstance(one, str | os.PathLike) for one in many):
-        return find_files(many, options)
+        return find_files(many, options, may_be_empty)
     return [InMemory(type(inputs).__name__.lower(), inputs)]
 
 
@@ -81,12 +82,6 @@ def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> l
             if tail == url or (count[tail] == 1 and tail not in taken)
         }
     return [replace(one, name=names[one.url]) for one in inputs]
-
-
-def no_inputs(inputs: Any) -> InputError:
-    shown = ", ".join(map(str, inputs)) if isinstance(inputs, list | tuple) else inputs
-    kinds = " ".join(suffix for suffix in MODULES if suffix != ".txt")
-    return InputError(f"{shown}: holds no input files; the known kinds are {kinds}")
 
 
 def read_inputs(
@@ -183,8 +178,9 @@ def _naming_faults(name: str) -> Iterator[None]:
     except InputError:
         raise
     except (ValueError, LookupError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        # A fault of the disk or the network may pass, so it stays what it is.
-        if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None):
+        # A fault of the disk or the network stays what it is, since it may pass.
+        is_io = isinstance(error, OSError) and type(error) not in (OSError, gzip.BadGzipFile)
+        if is_io or getattr(error, "errno", None):
             raise
         cause = str(error).partition("\n")[0]
         raise InputError(

@@ -37,6 +37,8 @@ class Table:
 
     name: str
     blocks: Callable[[], Iterator[Block]]
+    rows: int | None = None
+    """About how many there are."""
     header: bool = True
     ucr: bool = False
     """Whether, without a header, the first column is the label by convention."""

@@ -30,7 +30,8 @@ class Cuts:
 
 
 class Cutter(Protocol):
-    description: str
+    @property
+    def description(self) -> str: ...
 
     def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
         """`offset` rows of the first record came before the table. Unless `final`, more follow."""

@@ -31,7 +31,8 @@ def open_table(file: File, options: ReadOptions) -> Table:
     first = next(line_blocks(file, options), Lines("", 1))
     dialect = find_dialect(file.name, first.text, options)
     blocks = partial(_blocks, file, dialect, options)
-    return Table(file.name, blocks, dialect.header, ucr=dialect.delimiter in "\t ")
+    rows = first.text.count("\n") * file.size // len(first.text)
+    return Table(file.name, blocks, rows, dialect.header, ucr=dialect.delimiter in "\t ")
 
 
 def _blocks(file: File, dialect: Dialect, options: ReadOptions) -> Iterator[Block]:

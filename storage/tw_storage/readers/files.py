@@ -47,8 +47,10 @@ class File:
         return self.fs.open(self.path, compression="infer")
 
 
-def find_files(locations: Iterable[Location], options: ReadOptions) -> list[File]:
-    """Each input once, in the order given. A folder or glob may hold none."""
+def find_files(
+    locations: Iterable[Location], options: ReadOptions, may_be_empty: bool = False
+) -> list[File]:
+    """Each input once, in the order given."""
     beside = {locate(other)[1] for other in (options.events, options.labels) if other}
     files: dict[str, File] = {}
     for location in locations:
@@ -60,11 +62,14 @@ def find_files(locations: Iterable[Location], options: ReadOptions) -> list[File
         elif has_magic(path):
             paths = sorted(_glob(fs, path), key=_natural_order)
         else:
-            raise InputError(f"{os.fspath(location)}: no such file or folder")
+            raise InputError(f"{public_location(location)}: no such file or folder")
+        paths = [found for found in paths if found not in beside]
+        if not paths and not may_be_empty:
+            kinds = " ".join(suffix for suffix in MODULES if suffix != ".txt")
+            raise InputError(f"{public_location(location)}: no input files; looked for {kinds}")
         for found in paths:
-            if found not in beside:
-                file = inspect_file(fs, found, options)
-                files.setdefault(file.url, file)
+            file = inspect_file(fs, found, options)
+            files.setdefault(file.url, file)
     return list(files.values())
 
 
@@ -72,7 +77,7 @@ def find_file(location: Location, options: ReadOptions) -> File:
     """A file that accompanies the inputs, such as their labels."""
     fs, path = locate(location)
     if not fs.isfile(path):
-        raise InputError(f"{os.fspath(location)}: no such file")
+        raise InputError(f"{public_location(location)}: no such file")
     return inspect_file(fs, path, options)
 
 

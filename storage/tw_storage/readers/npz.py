@@ -1,5 +1,6 @@
 """NumPy's .npz archives."""
 
+import io
 import shutil
 import tempfile
 import zipfile
@@ -28,6 +29,6 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
                 path = Path(folder, str(number))
                 with archive.open(member) as packed, path.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
-                opener = partial(path.open, "rb")
+                opener = partial(io.FileIO, path)
                 arrays[name] = NpyArray.of(f"{file.name}, {name}", opener, member.file_size)
         yield from read_arrays(file.name, arrays, replace(options, ignore_columns=()), map)

@@ -28,7 +28,8 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece | Samples
 
 
 def open_table(file: File, options: ReadOptions) -> Table:
-    return Table(file.name, partial(_blocks, file))
+    with _open(file) as stream:
+        return Table(file.name, partial(_blocks, file), pq.read_metadata(stream).num_rows)
 
 
 def _blocks(file: File) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """Build batches from what a reader found. The rules on padding and time stand here once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,8 +37,12 @@ class Facts:
             {name: column[rows] for name, column in self.columns.items()},
         )
 
-    def where(self, index: int) -> str:
-        return f"{self.file[index]}, row {self.row[index]}"
+    @property
+    def where(self) -> Callable[[int], str]:
+        """Names a series' file and row. It is kept for every piece, so it holds little."""
+        file, row = self.file, self.row
+        rows = range(row[0], row[-1] + 1) if (np.diff(row) == 1).all() else row
+        return lambda index: f"{file[index]}, row {rows[index]}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Piece:
     start: np.ndarray
     end: np.ndarray
     timestamps: np.ndarray | None
+    expected: int | None = None
+    """About how many series the whole input has."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many of what gave no series."""
 
@@ -64,7 +70,7 @@ class Piece:
             channels=self.channels,
             length=self.length,
             series_id=facts.ids,
-            label=repeated("", len(facts.ids)) if facts.labels is None else facts.labels,
+            label=np.full(len(facts.ids), "", object) if facts.labels is None else facts.labels,
             start=self.start,
             end=self.end,
             timestamps=self.timestamps,
@@ -73,7 +79,7 @@ class Piece:
 
 
 def repeated(text: str, count: int) -> np.ndarray:
-    return np.full(count, np.array(text, dtype=object))
+    return np.broadcast_to(np.array(text, dtype=object), count)
 
 
 def numbered_channels(count: int) -> tuple[str, ...]:

@@ -164,9 +164,10 @@ def _check_times(recordings: Recordings, table: pa.Table) -> None:
     twice = (record[1:] == record[:-1]) & (time[1:] == time[:-1])
     if twice.any():
         row = int(twice.argmax())
+        first, second = sorted([row, row + 1], key=lambda at: _origin(table, at))
         raise InputError(
-            f"{_where(recordings, table, row + 1)}: duplicate timestamp {time[row]} in series "
-            f"{recordings.names[record[row]]!r}, as in {_where(recordings, table, row)}; "
+            f"{_where(recordings, table, second)}: duplicate timestamp {time[row]} in series "
+            f"{recordings.names[record[row]]!r}, as in {_where(recordings, table, first)}; "
             "if these are two series, name the columns that tell them apart with --id-column"
         )
 
@@ -184,8 +185,13 @@ def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
     return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
 
 
+def _origin(table: pa.Table, row: int) -> tuple[int, int]:
+    return table["file"][row].as_py(), table["row"][row].as_py()
+
+
 def _where(recordings: Recordings, table: pa.Table, row: int) -> str:
-    return f"{recordings.files[table['file'][row].as_py()]}, row {table['row'][row]}"
+    file, number = _origin(table, row)
+    return f"{recordings.files[file]}, row {number}"
 
 
 def _bare(name: str) -> str:

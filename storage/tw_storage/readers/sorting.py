@@ -18,7 +18,7 @@ from ..errors import InputError
 from . import names
 from .samples import Recordings, Samples, joined, numbered
 
-RUN_BYTES = 128 << 20
+RUN_BYTES = 64 << 20
 PAGES_PER_RUN = 512
 CHUNK_ROWS = 1 << 19
 
@@ -99,7 +99,7 @@ class Sorter:
                 unread = pages[start + step]
                 record, time = run["record"].to_numpy(), run["time"].to_numpy()
                 same = record == unread.record
-                final = np.count_nonzero((record < unread.record) | (same & (time < unread.time)))
+                final = int(((record < unread.record) | (same & (time < unread.time))).sum())
             self.held = [run[final:]]
             yield from _chunks(run[:final])
 
@@ -109,7 +109,10 @@ def _sorted(table: pa.Table) -> pa.Table:
     goes_on = pc.and_(pc.equal(record[1:], record[:-1]), pc.greater(time[1:], time[:-1]))
     if pc.all(pc.or_(goes_on, pc.greater(record[1:], record[:-1])), min_count=0).as_py():
         return table
-    return table.take(np.lexsort((time.to_numpy(), record.to_numpy())))
+    # As np.lexsort, but several times faster: one integer holds the record and the time's rank.
+    by_time = np.argsort(time.to_numpy())
+    keys = (record.to_numpy()[by_time].astype(np.int64) << 32) | np.arange(len(table))
+    return table.take(by_time[np.sort(keys) & 0xFFFFFFFF])
 
 
 def _chunks(table: pa.Table) -> Iterator[pa.Table]:

@@ -1,8 +1,8 @@
 """Tables in any format: a row per series (wide, or with list columns), or per sample (long)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..limits import check_size
 from ..options import ReadOptions
 from . import by_name, by_position
 from .cells import Cells, changes, to_numbers
-from .columns import Columns, Table
+from .columns import Block, Columns, Table
 from .headers import header_times
 from .layout import Layout
 from .pieces import Facts, Piece, dense_piece, numbered_channels, ragged_pieces, repeated
@@ -33,7 +33,7 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
         raise InputError(f"{table.name}: has no rows of data")
     layout = _find_layout(table, first, options)
     columns = Columns.of(table, first, layout.time, layout.others, options)
-    convert: Callable[[Cells], list]
+    convert: Callable[[Cells], Sequence[Piece | Samples]]
     if layout.form == "long":
         convert = partial(_long, layout, columns, options)
     elif layout.form == "list":
@@ -41,20 +41,23 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
     else:
         times = _order_by_header_times(table, layout, options) if table.header else None
         convert = partial(_wide, layout, columns, options, times)
+    later: Iterator[Piece | Samples] = chain.from_iterable(
+        run(partial(_converted, convert), blocks)
+    )
     is_one_series = not (layout.ids or options.events or options.period)
     samples = 0
-    for part in chain(
-        convert(first), chain.from_iterable(run(partial(_converted, convert), blocks))
-    ):
-        if isinstance(part, Samples) and is_one_series:
+    part: Piece | Samples
+    for part in chain(convert(first), later):
+        if isinstance(part, Piece):
+            part = replace(part, expected=table.rows)
+        elif is_one_series:
             samples += len(part.table)
-            check_size(
-                f"{table.name}, not cut by --events or --period", len(part.channels), samples
-            )
+            where = f"{table.name}, not cut by --events or --period"
+            check_size(where, len(part.channels), samples)
         yield part
 
 
-def _converted(convert: Callable[[Cells], list], block: Callable[[], Cells]) -> list:
+def _converted(convert: Callable[[Cells], Sequence], block: Block) -> Sequence:
     cells = block()
     return convert(cells) if len(cells) else []
 
@@ -163,6 +166,6 @@ def _long(layout: Layout, columns: Columns, options: ReadOptions, cells: Cells) 
     if not layout.ids:
         return [samples]
     # Rows mostly come in runs of one id, which is then spelled once.
-    runs = np.unique(np.concatenate([[0], *(changes(cells.table[name]) for name in layout.ids)]))
+    runs = np.append(0, reduce(np.union1d, (changes(cells.table[name]) for name in layout.ids)))
     firsts = replace(cells, table=cells.table.select(layout.ids).take(runs), rows=cells.rows[runs])
     return [replace(samples, ids=firsts.ids(layout.ids), id_rows=np.diff(runs, append=len(cells)))]

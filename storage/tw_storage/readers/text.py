@@ -38,7 +38,7 @@ def line_blocks(file: File, options: ReadOptions) -> Iterator[Lines]:
 
 def _rest_of_quote(stream: io.TextIOWrapper) -> str:
     """A quoted cell may hold line breaks, and a block must not end inside it."""
-    lines = []
+    lines: list[str] = []
     while len(lines) < LONGEST_QUOTE_LINES and (line := stream.readline()):
         lines.append(line)
         if line.count('"') % 2:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from typing import TypeAlias
 
 import numpy as np
 import wfdb
@@ -17,7 +18,7 @@ from .recordings import read_recordings
 from .samples import Recordings, Samples
 from .source import Run
 
-Header = wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader
+Header: TypeAlias = wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader
 BEATS = tuple("NLRBAaJSVrFejnE/fQ?")
 """The annotation codes of beats. The others mark rhythm, noise and waves."""
 BEAT_WINDOW = (0.25, 0.45)
@@ -48,7 +49,7 @@ def _samples(file: str, record: str, header: Header, options: ReadOptions) -> It
         rows = start + np.arange(len(data.signals.values))
         time = rows / header.fs
         if options.period and header.base_date and header.base_time is not None:
-            began = np.datetime64(datetime.combine(header.base_date, header.base_time), "ns")
+            began = np.datetime64(datetime.combine(header.base_date, header.base_time))
             time = began + (time * 1e9).astype("timedelta64[ns]")
         yield Samples.of(file, f"WFDB record at {header.fs:g} Hz", channels, rows, time)
 
