@@ -6,6 +6,7 @@ from .plots import (
     plot_heatmap,
     plot_outlier,
     plot_overlay,
+    plot_spread,
     plot_training,
     plot_warps,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "plot_heatmap",
     "plot_outlier",
     "plot_overlay",
+    "plot_spread",
     "plot_training",
     "plot_warps",
 ]

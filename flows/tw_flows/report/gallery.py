@@ -15,7 +15,7 @@ from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
 
 from .panels import Easel, Panel, limits_of
-from .plots import BEFORE, plot_average, plot_heatmap, plot_overlay, plot_warps
+from .plots import AFTER, BEFORE, plot_average, plot_heatmap, plot_overlay, plot_spread, plot_warps
 
 MOST_GROUPS = 64
 
@@ -73,8 +73,6 @@ def group_panels(
     """A heading and pairs of panels for each channel that is shown."""
     names, naive = group.stored.channel.values, group.naive
     shown = group.liveliest_channels(most_channels)
-    delay = group.warp - group.stored.time.values
-    warps = easel.panel("Warps: delay", partial(plot_warps, group.warp), limits_of(delay, -delay))
     for channel in shown:
         before, after = group.before[:, channel], group.after[:, channel]
         average, spread = group.stored.average.values[channel], group.stored.spread.values[channel]
@@ -89,7 +87,13 @@ def group_panels(
                 easel.panel("Rows before", partial(plot_heatmap, before, limits=limits), rows),
                 easel.panel("Rows after", partial(plot_heatmap, after, limits=limits), rows),
             ),
-            (easel.panel("Average", averages, limits), warps),
+            (
+                easel.panel("Average", averages, limits),
+                # All channels share the warps, so they are shown once.
+                warp_panel("Warps, as delays", group.warp, easel)
+                if channel == shown[0]
+                else _spread_panel(before, after, easel),
+            ),
         ]
         heading = f"Channel {names[channel]}" if len(names) > 1 else ""
         if len(shown) < len(names):
@@ -97,6 +101,16 @@ def group_panels(
             if channel == shown[0]:
                 pairs.append(_all_channels(group, easel))
         yield heading, pairs
+
+
+def warp_panel(title: str, warps: np.ndarray, easel: Easel, color: str = AFTER) -> Panel:
+    delay = warps - np.linspace(0, 1, warps.shape[1])
+    return easel.panel(title, partial(plot_warps, warps, color=color), limits_of(delay, -delay))
+
+
+def _spread_panel(before: np.ndarray, after: np.ndarray, easel: Easel) -> Panel:
+    spreads = np.ma.masked_invalid([before, after]).std(axis=1).filled(np.nan)
+    return easel.panel("Spread", partial(plot_spread, *spreads), (0, limits_of(spreads)[1]))
 
 
 def _all_channels(group: Group, easel: Easel) -> tuple[Panel, Panel]:

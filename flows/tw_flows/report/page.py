@@ -17,9 +17,9 @@ from tw_storage.query.columns import column, usable
 from tw_storage.query.ranking import DISTANCES
 from tw_storage.readers.names import listed
 
-from .gallery import MOST_GROUPS, group_panels, sample_groups
+from .gallery import MOST_GROUPS, group_panels, sample_groups, warp_panel
 from .panels import Easel, Panel, limits_of
-from .plots import BEFORE, plot_outlier, plot_training, plot_warps
+from .plots import BEFORE, plot_outlier, plot_training
 from .verdict import FEWEST_SERIES, Verdict
 
 if TYPE_CHECKING:
@@ -96,19 +96,24 @@ def _ranking(ds: xr.Dataset, kind: Literal["shape", "timing"], easel: Easel) -> 
     odd = outliers(ds, kind).compute()
     panels = []
     for row, group in enumerate(column(odd, "group")[:2]):
-        one, stored = odd.isel(series=row), ds[["average", "spread"]].sel(group=group)
+        one = odd.isel(series=row)
         if kind == "shape":
-            departure = abs(one.aligned - stored.average).fillna(0).sum("time")
-            channel = np.argmax(departure.values / ds.attrs["channel_scales"])
-            series, average, spread = (a.values[channel] for a in (one.aligned, *stored.values()))
-            plot = partial(plot_outlier, series, average, spread)
-            limits = limits_of(series, average - spread, average + spread)
+            panels.append(_shape_panel(one, ds.sel(group=group), easel))
         else:
-            delay = one.warp.values - ds.time.values
-            plot, limits = partial(plot_warps, [one.warp], color=BEFORE), limits_of(delay, -delay)
-        panels.append(easel.panel(one.series_id.item(), plot, limits))
+            panels.append(warp_panel(one.series_id.item(), one.warp.values[None], easel, BEFORE))
     columns = (odd[name].values for name in ("series_id", "label", "score", DISTANCES[kind]))
     return Ranking(kind, list(zip(*columns, strict=True)), panels)
+
+
+def _shape_panel(one: xr.Dataset, group: xr.Dataset, easel: Easel) -> Panel:
+    """A series against its group, in the channel where it is oddest."""
+    departure = abs(one.aligned - group.average).sum("time") / one.attrs["channel_scales"]
+    channel = np.argmax(departure.values)
+    series, average, spread = (
+        a.values[channel] for a in (one.aligned, group.average, group.spread)
+    )
+    limits = limits_of(series, average - spread, average + spread)
+    return easel.panel(one.series_id.item(), partial(plot_outlier, series, average, spread), limits)
 
 
 def _unaligned(ds: xr.Dataset) -> Iterator[tuple[str, int, list[str]]]:

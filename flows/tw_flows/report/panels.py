@@ -20,6 +20,8 @@ from PIL import Image
 
 Limits = tuple[float, float]
 
+_STEPS = [1, 2, 5, 10]
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -39,14 +41,14 @@ class Easel:
         self._canvas = FigureCanvasAgg(Figure(inches, dpi, facecolor="white"))
         self._ax = self._canvas.figure.add_axes((0, 0, 1, 1), autoscale_on=False)
         self._ax.set_axis_off()
-        self._ax.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
+        self._ax.xaxis.set_major_locator(MaxNLocator(5 if inches[0] > 3 else 2, steps=_STEPS))
 
     def panel(self, title: str, plot: Callable[..., Axes], y_limits: Limits) -> Panel:
         """`plot` takes `ax`. Limits that fall from top to bottom count the rows of a heat map."""
         ax = plot(ax=self._ax)
         ax.set_ylim(y_limits)
         counts_rows = y_limits[0] > y_limits[1]
-        ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=counts_rows))
+        ax.yaxis.set_major_locator(MaxNLocator(5, steps=_STEPS, integer=counts_rows))
         self._canvas.draw()
         image = io.BytesIO()
         pixels = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")

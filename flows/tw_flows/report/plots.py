@@ -52,9 +52,17 @@ def plot_average(
     ax, average, spread = _axes(ax), np.asarray(average), np.asarray(spread)
     time = _time(average)
     ax.fill_between(time, average - spread, average + spread, color=AFTER, alpha=0.16, linewidth=0)
+    ax.plot(time, average, color=AFTER, linewidth=1.6, label="aligned ± s.d.")
     if naive is not None:
-        ax.plot(time, naive, color=BEFORE, linewidth=1.3, label="naive")
-    ax.plot(time, average, color=AFTER, linewidth=1.7, label="aligned ± 1 s.d.")
+        ax.plot(time, naive, color=BEFORE, linewidth=1, label="naive")
+    return ax
+
+
+def plot_spread(before: ArrayLike, after: ArrayLike, ax: Axes | None = None) -> Axes:
+    """The standard deviation across series at each time, before and after alignment."""
+    ax = _axes(ax)
+    for spread, color, label in (after, AFTER, "after"), (before, BEFORE, "before"):
+        ax.plot(_time(np.asarray(spread)), spread, color=color, linewidth=1.3, label=label)
     return ax
 
 

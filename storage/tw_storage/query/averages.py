@@ -10,8 +10,9 @@ import xarray as xr
 
 from ..errors import InputError
 from ..moments import Moments
-from .blocks import reduce_blocks, rows_within
+from .blocks import reduce_blocks, rows_within, take
 from .columns import SEPARATOR, column, group_keys, sources, usable
+from .curves import interpolate
 from .sampling import SAMPLE_VALUES, sample_rows
 from .selection import keep_rows
 
@@ -72,9 +73,7 @@ def _moments(by: list[str], weights: str | None, block: xr.Dataset) -> Moments:
     if weight is not None:
         keep &= weight > 0
     keys = group_keys(block, by)
-    keys = keys.reorder_categories(keys.categories.sort_values())
-    keys[~keep] = None
-    return Moments.of(block.aligned.values, keys, weight)
+    return Moments.of(block.aligned.values, np.where(keep, np.asarray(keys), None), weight)
 
 
 def _weights(block: xr.Dataset, name: str | None) -> np.ndarray | None:
@@ -93,7 +92,7 @@ def _bands(
         ds = keep_rows(ds, sources(ds, [weights]), lambda block: column(block, weights) > 0)
     size = rows_within(ds.aligned, SAMPLE_VALUES)
     drawn = sample_rows(ds, size, by=by, per_group=min(size, _FEWEST_FOR_QUANTILES))
-    sample = ds.isel(series=drawn.index.values)
+    sample = take(ds, drawn.index.values)
     values, weight = sample.aligned.values, _weights(sample, weights)
     return {
         key: _quantiles(values[rows], quantiles, None if weight is None else weight[rows])
@@ -104,15 +103,16 @@ def _bands(
 def _quantiles(
     values: np.ndarray, quantiles: Sequence[float], weights: np.ndarray | None
 ) -> np.ndarray:
-    """NumPy's quantiles along the first axis, which it can weight by one method only."""
-    observed = ~np.isnan(values).all(axis=0)
-    values = values[:, observed]
-    quantile = np.nanquantile if np.isnan(values).any() else np.quantile
-    method = "linear" if weights is None else "inverted_cdf"
-    band = np.full((len(quantiles), *observed.shape), np.nan)
-    if observed.any():
-        band[:, observed] = quantile(values, quantiles, axis=0, method=method, weights=weights)
-    return band
+    """`np.nanquantile` along the first axis, without its Python loop over the other axes."""
+    cells = np.moveaxis(values, 0, -1)
+    ordered = np.sort(cells)
+    observed = ~np.isnan(ordered)
+    if weights is None:
+        position = (observed.sum(axis=-1, keepdims=True) - 1) * np.array(quantiles, float)
+    else:
+        below = np.cumsum(weights[np.argsort(cells)] * observed, axis=-1)
+        position = np.stack([(below < q * below[..., -1:]).sum(axis=-1) for q in quantiles], -1)
+    return np.moveaxis(interpolate(ordered, position), -1, 0)
 
 
 def _group_coordinates(keys: np.ndarray, by: list[str]) -> dict[str, tuple[str, np.ndarray]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import dask
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
+from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from ..store import layout
 
@@ -50,29 +50,48 @@ def map_blocks(
                 for part, rows in parts
             ]
         )
-        for name, like in _apply(chunk, ds[names].isel(series=slice(0))).items()
+        for name, like in _apply(chunk, take(ds[names], slice(0))).items()
     }
 
 
+def take(ds: xr.Dataset, rows: np.ndarray | slice) -> xr.Dataset:
+    """These series, lazily and without the stored averages. Several blocks of them stay in Dask."""
+    taken = direct(ds.drop_dims("group", errors="ignore")).isel(series=rows)
+    if len(blocks := block_slices(taken)) > 1 and any(a.chunks for a in ds.variables.values()):
+        return taken.chunk(series=blocks[0].stop)
+    return taken
+
+
+def direct(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with xarray's own lazy indexing in place of each Dask array that only wraps it.
+
+    Dask reads a whole shard for any row of it, where the wrapped array reads just that row's chunk.
+    """
+    ds = ds.copy()
+    for variable in ds.variables.values():
+        if variable.chunks:
+            source = variable.data.dask.layers.get(key := f"original-{variable.data.name}", {})
+            if isinstance(source.get(key), ImplicitToExplicitIndexingAdapter):
+                variable.data = source[key].array
+    return ds
+
+
 def block_slices(ds: xr.Dataset) -> list[slice]:
-    """The rows of each block: the Dask chunks where there are some. An empty dataset has one."""
-    arrays = [array for array in ds.data_vars.values() if "series" in array.dims]
-    widest = max(arrays, key=lambda array: (array.size, bool(array.chunks)))
-    if widest.chunks:
-        edges = [0, *accumulate(widest.chunksizes["series"])]
-    else:
-        step, total = min(rows_within(widest, BLOCK_VALUES), layout.SHARD_ROWS), ds.sizes["series"]
-        edges = [0, *range(step, total, step), total]
-    return [slice(start, stop) for start, stop in pairwise(edges)]
+    """The rows of each block. An empty dataset has one."""
+    arrays = (array for array in ds.variables.values() if "series" in array.dims)
+    step = min(layout.SHARD_ROWS, *(rows_within(array, BLOCK_VALUES) for array in arrays))
+    total = ds.sizes["series"]
+    return [slice(row, min(row + step, total)) for row in range(0, max(total, 1), step)]
 
 
-def rows_within(array: xr.DataArray, values: int) -> int:
+def rows_within(array: xr.DataArray | xr.Variable, values: int) -> int:
     """How many series of `array` make up that many values; at least one."""
     return max(values // math.prod(array.shape[1:]), 1)
 
 
 def _tasks(ds: xr.Dataset, names: Iterable[str], chunk: Callable) -> list[Delayed]:
-    needed = ds[list(dict.fromkeys(names))].assign_coords(series=pd.RangeIndex(ds.sizes["series"]))
+    needed = direct(ds[list(dict.fromkeys(names))])
+    needed = needed.assign_coords(series=pd.RangeIndex(ds.sizes["series"]))
     return [dask.delayed(_apply)(chunk, needed.isel(series=rows)) for rows in block_slices(ds)]
 
 

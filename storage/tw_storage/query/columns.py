@@ -10,7 +10,7 @@ import xarray as xr
 from ..aligned import group_of
 from ..errors import InputError
 
-DATE_PARTS = ("date", "year", "month", "dayofweek", "hour")
+DATE_PARTS = ("date", "year", "month", "day_of_week", "hour")
 
 SEPARATOR = "\N{INFORMATION SEPARATOR ONE}"
 """Joins the values of several columns into one group's key."""

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import InputError
-from .blocks import block_slices, map_blocks, reduce_blocks
+from .blocks import block_slices, map_blocks, reduce_blocks, take
 from .columns import usable
 from .curves import interpolate, invert
 from .originals import originals
@@ -50,10 +50,10 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
         events, rows = _in_spanning_series(ds, events)
 
     order = np.argsort(rows)[np.count_nonzero(rows < 0) :]
-    clocks, at = _clocks(ds).isel(series=rows[order]), events[unit].values[order]
+    clocks, at = take(_clocks(ds), rows[order]), events[unit].values[order]
     placed = np.full(len(events), np.nan)
     for some in block_slices(clocks):
-        block = clocks.isel(series=some).compute()
+        block = take(clocks, some).compute()
         sample = _sample_at(block, at[some]) if unit == "time" else at[some]
         fraction = _if_inside(block, sample[:, None] / _last_sample(block))
         placed[order[some]] = invert(block.warp.values, fraction)[:, 0]
@@ -63,8 +63,8 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
 def _clocks(ds: xr.Dataset) -> xr.Dataset:
     """All that ties a series' time to the template's."""
     clocks = ds[["warp", "status", "length", "start", "end"]]
-    if ds.attrs.get("irregular", True) and "timestamps" in (series := originals(ds)):
-        clocks["timestamps"] = series.rename(time="sample").timestamps.variable
+    if ds.attrs["irregular"]:
+        clocks["timestamps"] = originals(ds).rename(time="sample").timestamps.variable
     return clocks
 
 

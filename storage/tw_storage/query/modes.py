@@ -7,7 +7,7 @@ import xarray as xr
 from sklearn.decomposition import PCA
 
 from ..errors import InputError
-from .blocks import map_blocks, rows_within
+from .blocks import map_blocks, rows_within, take
 from .columns import usable
 from .sampling import SAMPLE_VALUES, sample_rows
 
@@ -25,7 +25,7 @@ def principal_modes(
     """
     if kind not in _VARIABLES:
         raise InputError(f"modes are of 'amplitude' or of 'phase', not of {kind!r}")
-    curves = ds[_VARIABLES[kind]]
+    curves = ds[name := _VARIABLES[kind]]
     dims, shape = curves.dims[1:], curves.shape[1:]
     scale = np.array(ds.attrs["channel_scales"])[:, None] if kind == "amplitude" else 1.0
     rows = sample_rows(ds, max(rows_within(curves, SAMPLE_VALUES // 2), count + 1)).index.values
@@ -33,7 +33,7 @@ def principal_modes(
     if not 1 <= count <= most:
         raise InputError(f"{len(rows)} aligned series have {max(most, 0)} modes, not {count}")
 
-    sample = curves.isel(series=rows).compute()
+    sample = take(ds[[name]], rows)[name].compute()
     average = sample.mean("series", dtype=float).values
 
     def centred(values: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ def principal_modes(
         return scaled.reshape(len(values), average.size)
 
     pca = PCA(count, random_state=0).fit(centred(sample.values))
-    components, name = pca.components_, _VARIABLES[kind]
+    components = pca.components_
 
     def scores(block: xr.Dataset) -> dict[str, np.ndarray]:
         score = centred(block[name].values) @ components.T

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from ..errors import StoreError
+from ..errors import InputError, StoreError
 from ..series import SeriesStore, open_series
 from .blocks import BLOCK_VALUES
 from .curves import interpolate
@@ -11,6 +11,8 @@ from .curves import interpolate
 
 def originals(ds: xr.Dataset) -> xr.Dataset:
     """The rows of the series store that `ds` was aligned from, lazily."""
+    if "series" not in ds.coords:
+        raise InputError("this needs to know each series' row: open the store with open_aligned")
     location = ds.attrs["series_store"]
     if not SeriesStore(location).descends_from(ds.attrs["series_identity"]):
         raise StoreError(f"{location} no longer holds the series that were aligned from it")

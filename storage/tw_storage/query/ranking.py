@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..series import hash_ids
-from .blocks import reduce_blocks
+from .blocks import reduce_blocks, take
 from .columns import group_keys, sources, usable, with_results
 from .sampling import sample_rows
 from .selection import select
@@ -40,7 +40,7 @@ def outliers(
         raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
     by, name = [by] if isinstance(by, str) else list(by), DISTANCES[kind]
     drawn = sample_rows(ds, _SAMPLE_ROWS, by=by, per_group=_SAMPLE_PER_GROUP)
-    distance = pd.Series(ds[name].isel(series=drawn.index.values).values, drawn.index, float)
+    distance = pd.Series(take(ds[[name]], drawn.index.values)[name].values, drawn.index, float)
     groups = distance.groupby(drawn.group)
     deviation = (distance - groups.transform("median")).abs()
     norms = pd.DataFrame(
@@ -110,5 +110,5 @@ def _ranked(
         return first([pd.Series(measure(block), block.series.values)[usable(block)]])
 
     best = reduce_blocks(ds, ["status", *names], first_in, first)
-    ranked = ds.drop_dims("group", errors="ignore").isel(series=best.index.values)
+    ranked = take(ds, best.index.values)
     return with_results(ranked, {name: ("series", best.values)})

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..errors import InputError
 from ..series import hash_ids
-from .blocks import BLOCK_VALUES, reduce_blocks
+from .blocks import BLOCK_VALUES, direct, reduce_blocks, take
 from .columns import sources
 from .filters import Filter
 
@@ -20,13 +20,12 @@ def select(
 
     The stored averages are left out, because they describe the whole store.
     """
-    ds = ds.drop_dims("group", errors="ignore")
     if ids is not None:
-        ds = ds.isel(series=find(ds, [ids] if isinstance(ids, str) else ids))
+        ds = take(ds, find(ds, [ids] if isinstance(ids, str) else ids))
     if where is not None:
         passes = Filter.parse(where, ds)
         ds = keep_rows(ds, sources(ds, passes.columns), passes)
-    return ds
+    return ds.drop_dims("group", errors="ignore")
 
 
 def keep_rows(
@@ -36,20 +35,21 @@ def keep_rows(
     rows = reduce_blocks(
         ds, names, lambda block: block.series.values[passes(block)], np.concatenate
     )
-    return ds.isel(series=rows)
+    return take(ds, rows)
 
 
 def find(ds: xr.Dataset, ids: Sequence[str]) -> np.ndarray:
     """The position in `ds` of each id. Hashes narrow the search, so few ids are read as text."""
     wanted = np.array(ids, dtype=object)
-    hashes, stored = hash_ids(wanted), ds.variables["id_hash"]
+    variables = direct(ds[["id_hash", "series_id"]]).variables
+    hashes, stored = hash_ids(wanted), variables["id_hash"]
     rows = np.concatenate(
         [
             start + np.flatnonzero(np.isin(stored[start : start + BLOCK_VALUES].values, hashes))
             for start in range(0, len(stored) + 1, BLOCK_VALUES)
         ]
     )
-    found = pd.Series(rows, ds.series_id.isel(series=rows).values)
+    found = pd.Series(rows, variables["series_id"][rows].values)
     found = found[~found.index.duplicated()].reindex(wanted)
     if found.hasnans:
         raise InputError(f"there is no series with the id {found.index[found.isna()][0]!r}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 import xarray as xr
 
-from .blocks import block_slices
+from .blocks import block_slices, take
 
 Result = xr.Dataset | xr.DataArray | pd.DataFrame
 
@@ -28,7 +28,7 @@ def as_dataset(result: Result) -> xr.Dataset:
 def blocks_of(ds: xr.Dataset) -> Iterator[xr.Dataset]:
     if "series" not in ds.dims:
         return iter([ds.compute()])
-    return (ds.isel(series=rows).compute() for rows in block_slices(ds))
+    return (take(ds, rows).compute() for rows in block_slices(ds))
 
 
 def frames(result: Result) -> Iterator[pd.DataFrame]:
@@ -40,7 +40,11 @@ def frames(result: Result) -> Iterator[pd.DataFrame]:
         for start in range(0, max(block.sizes[dims[0]], 1), step):
             frame = block.isel({dims[0]: slice(start, start + step)}).to_dataframe(dims)
             frame = frame.reset_index().drop(columns="series", errors="ignore")
-            leading = [name for name in (*_LEADING, *block.coords) if name in frame]
+            leading = [
+                name
+                for name in (*_LEADING, *sorted(block.coords.keys() - dims), *dims)
+                if name in frame
+            ]
             yield frame[list(dict.fromkeys([*leading, *frame]))]
 
 
