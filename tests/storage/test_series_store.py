@@ -3,6 +3,7 @@ import pickle
 import tracemalloc
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_any_sequence_of_ragged_appends_reads_back(path, seed):
     random = np.random.default_rng(seed)
     lengths = random.choice([1, 20, 32, 33, 100], 50, p=[0.1, 0.6, 0.1, 0.1, 0.1])
     edges = [0, *np.sort(random.choice(np.arange(1, 50), 5, replace=False)), 50]
-    batches = [batch(a, b, lengths[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+    batches = [batch(a, b, lengths[a:b]) for a, b in pairwise(edges)]
     for first in range(0, 6, 2):
         append(path, *batches[first : first + 2])
 
