@@ -119,6 +119,7 @@ class Network:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": HOME,
             "TMPDIR": f"{HOME}/tmp",
+            "RAY_worker_niceness": "0",  # Ten hosts share this machine's cores.
             # The Dockerfile's.
             "DO_NOT_TRACK": "1",
             "GRPC_ENABLE_FORK_SUPPORT": "0",

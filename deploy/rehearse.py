@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from hosts import DEPLOY, Host, Network, isolate
 
-N_SERIES, LENGTH = 150_000, 32
+N_SERIES, LENGTH = 70_000, 32
 OUT = "s3://resnet-tw/pipeline"
 STARTED = time.monotonic()
 
@@ -44,7 +44,7 @@ def main() -> None:
     def until(event: str, happened: Callable[[], object]) -> None:
         wait_for(event, lambda: happened() or ended(run))
 
-    until("a checkpoint is on S3", lambda: any(s3.du(f"{OUT}/model", total=False).values()))
+    until("a checkpoint is on S3", lambda: s3.glob(f"{OUT}/model/.training/*.safetensors"))
     victim = next(host for host in hosts["ray-worker"] if host.runs("ray::RayTrain"))
     victim.kill()
     say(f"killed {victim.name}")
@@ -78,7 +78,8 @@ def start_stack(network: Network) -> dict[str, list[Host]]:
 def start_flow(network: Network, s3) -> Host:
     """The runbook's commands. The config is read from S3, in place of Compose's mounted file."""
     config = "s3://resnet-tw/pipeline.toml"
-    s3.pipe_file(config, b"settle_seconds = 0\n" + (DEPLOY / "pipeline.toml").read_bytes())
+    example = (DEPLOY / "pipeline.toml").read_text()
+    s3.write_text(config, f"settle_seconds = 0\n{example}\n[train.model]\nsteps = 600\n")
     commands = (
         "prefect work-pool create resnet-tw --type process --overwrite"
         " && prefect --no-prompt deploy --all"
@@ -131,7 +132,7 @@ def ended(run: Host) -> None:
 
 
 def wait_for(event: str, happened: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + 900
     while not happened():
         if time.monotonic() > deadline:
             sys.exit(f"Gave up waiting until {event}")

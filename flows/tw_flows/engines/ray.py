@@ -90,6 +90,7 @@ def _start_local(workers: int) -> None:
             include_dashboard=False,
             object_store_memory=100 * 2**20,  # Workers read the store; only handles pass here.
             runtime_env={"env_vars": {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}},
+            _system_config={"worker_niceness": 0},  # At Ray's 15, any other program starves them.
         )
 
 

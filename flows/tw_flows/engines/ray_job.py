@@ -68,7 +68,7 @@ class _Supervisor:
 
     def __init__(self) -> None:
         self._reached: tuple[int, int | None] | None = None
-        self._refusal: ValueError | None = None
+        self._refusal: Exception | None = None
 
     def fit(self, job: Job[Result], workers: int, device: str) -> Result:
         from .ray_trainer import fit
@@ -78,8 +78,8 @@ class _Supervisor:
     def advance(self, done: int, total: int | None) -> None:
         self._reached = done, total
 
-    def refuse(self, error: ValueError) -> None:
+    def refuse(self, error: Exception) -> None:
         self._refusal = self._refusal or error
 
-    def status(self) -> tuple[tuple[int, int | None] | None, ValueError | None]:
+    def status(self) -> tuple[tuple[int, int | None] | None, Exception | None]:
         return self._reached, self._refusal

@@ -59,7 +59,9 @@ def _work(job: Job[Result], device: str, supervisor: Any) -> Result | None:
 
     try:
         return job(rank=rank, device=device, progress=progress)
-    except ValueError as error:
+    except (ConnectionError, TimeoutError):
+        raise
+    except (OSError, ValueError) as error:
         # Raised here, it would be retried in vain. The driver raises it, and ends the other ranks.
         ray.get(supervisor.refuse.remote(error))
         return None
