@@ -50,7 +50,7 @@ class ReadOptions:
     keep_length: bool = False
     """Treat missing samples at the end of a series as a gap, not as padding."""
     dtype: Literal["float32", "float64"] | None = None
-    """Round the signal to this type. Default: the narrowest that loses nothing."""
+    """Round the signal to this type. Default: float64 for text, else as precise as the input."""
     changed: Literal["refuse", "skip"] = "refuse"
     """What to do with a file that has changed since it was ingested."""
 

@@ -13,35 +13,27 @@ CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "e
 
 
 def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
-    index = columns.take(*filter(names.is_index, columns.left))
-    order = columns.cells.table.column_names
+    index = {columns.kind(name): name for name in filter(names.is_index, columns.left)}
+    columns.take(*filter(names.is_index, columns.left))
     # Setting these aside first spares a look at each of a wide table's thousands.
     groups = sample_columns(layout.signal or list(columns.left))
     numbered = columns.take(*(name for group in groups.values() for name in group))
     if not options.id_column:
-        layout.ids = columns.take(names.first_named(columns.left, names.ID))
+        layout.ids = columns.take(names.first_named(columns.left, names.ID) or index.get("text"))
     if not options.label_column:
         layout.label = columns.take(_label(columns, has_signal=bool(layout.signal or groups)))
+    if "time" in index:
+        columns.left[index["time"]] = None
+
     numeric = {*numbered, *_measured(columns)}
-    signal = layout.signal or [name for name in order if name in numeric]
+    signal = layout.signal or [name for name in columns.cells.table.column_names if name in numeric]
+    # A few numbered names among many others, such as pm10 and pm25, are no samples.
     if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
         groups = {}
-    index_of = {columns.kind(name): name for name in index}
-    if "text" in index_of and not layout.ids and not options.id_column:
-        layout.ids = [index_of["text"]]
-    if "time" in index_of:
-        columns.left[index_of["time"]] = None
-
     if lists := [name for name in layout.signal or columns.left if columns.kind(name) == "list"]:
-        if not options.time_column:
-            layout.time = columns.take(next(filter(names.is_time, lists), None))
-        layout.form = "list"
-        layout.channels = {name: [name] for name in lists if name not in layout.time}
+        _complete_lists(layout, columns, options, lists)
     elif (layout.form or _form(layout, columns, groups, len(signal))) == "wide":
-        if len({len(group) for group in groups.values()}) > 1:
-            raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
-        layout.form, layout.others, layout.time = "wide", layout.time, []
-        layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()), signal)}
+        _complete_wide(layout, columns, groups or {"": signal})
     else:
         _complete_long(layout, columns, options, signal)
     columns.take(*layout.signal_columns)
@@ -49,18 +41,15 @@ def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
 
 
 def _label(columns: Unassigned, has_signal: bool) -> str | None:
-    """'y' and 'target' are labels beside t0, t1, ..., but in a long table often the signal."""
-    maybe = [
-        name
-        for name in columns.left
-        if names.plain(name) in names.LABEL_IF_NOT_SIGNAL and columns.kind(name) != "list"
-        if has_signal
-        or columns.kind(name) == "text"
-        or columns.of_kind("list")
-        or (names.plain(name) == "target" and len(_measured(columns)) > 1)
-        if columns.kind(name) == "text" or columns.is_whole(name)
-    ]
-    return names.first_named(columns.left, names.LABEL) or next(iter(maybe), None)
+    if label := names.first_named(columns.left, names.LABEL):
+        return label
+    # 'y' and 'target' are labels beside t0, t1, ..., but in a long table often the signal.
+    maybe = names.first_named(columns.left, names.LABEL_IF_NOT_SIGNAL)
+    if maybe is None or columns.kind(maybe) == "text":
+        return maybe
+    beside_channels = names.plain(maybe) == "target" and len(_measured(columns)) > 1
+    is_spare = has_signal or columns.of_kind("list") or beside_channels
+    return maybe if is_spare and columns.is_whole(maybe) else None
 
 
 def _entities(columns: Unassigned) -> list[str]:
@@ -127,6 +116,22 @@ def _untimed_form(
     if prefixes and (layout.label or (len(prefixes) == 1 and not few)):
         return "wide"
     return "long" if few and not prefixes else None
+
+
+def _complete_lists(
+    layout: Layout, columns: Unassigned, options: ReadOptions, lists: list[str]
+) -> None:
+    if not options.time_column:
+        layout.time = columns.take(next(filter(names.is_time, lists), None))
+    layout.form = "list"
+    layout.channels = {name: [name] for name in lists if name not in layout.time}
+
+
+def _complete_wide(layout: Layout, columns: Unassigned, groups: dict[str, list[str]]) -> None:
+    if len({len(group) for group in groups.values()}) > 1:
+        raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
+    layout.form, layout.others, layout.time = "wide", layout.time, []
+    layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()))}
 
 
 def _complete_long(
