@@ -1,16 +1,10 @@
-"""The demo's data and picture."""
+"""The demo's data: two kinds of heartbeat."""
 
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
-
-from tw_storage import open_aligned, open_series
-
-from .report.plots import BEFORE, plot_average, plot_overlay
 
 LENGTH = 128
-SHOWN = 40
 BEATS = {
     # Each wave is (time, width, height).
     "normal": [(0.2, 0.03, 0.25), (0.42, 0.012, 1.0), (0.46, 0.012, -0.3), (0.72, 0.05, 0.4)],
@@ -42,22 +36,3 @@ def write_inputs(folder: Path, n_series: int) -> None:
             draft = file.with_name(".draft.npy")
             np.save(draft, generate(waves, n_series // len(BEATS), seed))
             draft.rename(file)
-
-
-def draw(series: str, aligned: str, picture: Path) -> None:
-    """For each label, some series before and after, and the aligned and the naive average."""
-    before, after = open_series(series), open_aligned(aligned)
-    figure = Figure(figsize=(11, 5), layout="constrained")
-    grid = figure.subplots(len(BEATS), 3, sharex=True, sharey="row")
-    labels = after.label.values
-    for label, (left, middle, right) in zip(BEATS, grid, strict=True):
-        rows = np.flatnonzero(labels == label)
-        raw = before.signal[rows, 0].values
-        group = after.sel(group=label).isel(channel=0)
-        plot_overlay(raw[:SHOWN], left, color=BEFORE).set_ylabel(f"{label} ({len(rows):,})")
-        plot_overlay(group.aligned[rows[:SHOWN]].values, middle)
-        plot_average(group.average.values, group.spread.values, right, naive=raw.mean(0))
-    for ax, title in zip(grid[0], ("Before", "After", "Average"), strict=True):
-        ax.set_title(title)
-    grid[0, -1].legend(frameon=False)
-    figure.savefig(picture, dpi=110)

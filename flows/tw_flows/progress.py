@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from tw_storage.batch import Progress
+if TYPE_CHECKING:
+    from tw_storage.batch import Progress
 
 screen: ContextVar[Console | None] = ContextVar("screen", default=None)
 
@@ -19,7 +21,7 @@ class RateColumn(bars.ProgressColumn):
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Progress]:
+def progress_bar(description: str) -> Iterator["Progress"]:
     console = screen.get()
     with bars.Progress(
         bars.TextColumn(description),

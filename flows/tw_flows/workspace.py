@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import fsspec
 
-from tw_storage.errors import StoreError
+from tw_storage.errors import StoreBusyError
 from tw_storage.pointer import FILE_NAME, Pointer, Release
-from tw_storage.store.folder import busy, open_folder
 from tw_storage.store.transaction import transaction
 
 from .progress import progress_bar
@@ -72,8 +71,6 @@ def occupy(folder: str) -> Iterator[Workspace]:
 def _try_lock(stack: ExitStack, location: str) -> bool:
     try:
         stack.enter_context(transaction(location, "pipeline"))
-    except StoreError as error:
-        if error.args != busy(open_folder(location)).args:
-            raise
+    except StoreBusyError:
         return False
     return True

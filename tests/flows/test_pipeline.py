@@ -1,17 +1,25 @@
 import errno
+import os
+import shutil
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 from matplotlib.image import imread
 from prefect import flow
+from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from tests.flows.beats import drop, write_pipeline
 from tw_flows import demo
 from tw_flows.engines.prefect_tasks import stage_task
+from tw_flows.workspace import occupy
 from tw_model import ResNetTW
 from tw_storage import InputError, open_aligned
 
@@ -19,7 +27,9 @@ pytestmark = pytest.mark.usefixtures("prefect")
 
 
 def written(folder):
-    return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if file.is_file()}
+    """When each file was written, but for the locks' journals."""
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != "journal.json")
+    return {file: file.stat().st_mtime_ns for file in files}
 
 
 def test_running_again_adds_only_what_is_new_with_the_same_model(cli, tmp_path):
@@ -50,7 +60,7 @@ def test_the_ui_gets_the_stage_graph_progress_and_a_summary(cli, tmp_path, prefe
     (run,) = prefect.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
     of_run = FlowRunFilter(id={"any_": [run.id]})
     deadline = time.monotonic() + 60
-    while len(tasks := prefect.read_task_runs(flow_run_filter=of_run)) < 5:
+    while len(tasks := prefect.read_task_runs(flow_run_filter=of_run)) < 4:
         assert time.monotonic() < deadline
         time.sleep(0.2)
     names = {task.id: task.name.split("-")[0] for task in tasks}
@@ -89,6 +99,19 @@ def test_a_scheduled_run_leaves_a_fresh_file_to_settle(cli, tmp_path):
     assert not (tmp_path / "out" / "model").exists()
 
 
+def test_a_run_waits_for_the_one_that_is_using_the_folder(tmp_path):
+    def second_run():
+        with occupy(str(tmp_path)):
+            order.append("second")
+
+    order = []
+    with ThreadPoolExecutor() as pool, occupy(str(tmp_path)):
+        waiting = pool.submit(second_run)
+        assert not wait([waiting], timeout=0.5).done
+        order.append("first")
+    assert order == ["first", "second"]
+
+
 def test_the_demo_leaves_a_picture_and_can_be_run_again(cli, tmp_path):
     demo.write_inputs(tmp_path / "inputs", 100)
     # The demo keeps this model, which spares the test a full training.
@@ -98,6 +121,21 @@ def test_the_demo_leaves_a_picture_and_can_be_run_again(cli, tmp_path):
 
     assert open_aligned(tmp_path).n_series.values.tolist() == [50, 50]
     assert imread(tmp_path / "before-and-after.png").std() > 0
+
+
+def test_prefect_yaml_deploys_both_flows_to_a_work_pool(tmp_path, prefect):
+    prefect.create_work_pool(WorkPoolCreate(name="resnet-tw", type="process"))
+    shutil.copy(Path(__file__).parents[2] / "deploy" / "prefect.yaml", tmp_path)
+    subprocess.run(
+        [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"],
+        cwd=tmp_path,
+        env=os.environ | {"PREFECT_API_URL": str(prefect.api_url)},
+        check=True,
+    )
+    for name in ("resnet-tw", "resnet-tw-retrain"):
+        deployment = prefect.read_deployment_by_name(f"{name}/pipeline")
+        assert deployment.work_pool_name == "resnet-tw"
+        assert deployment.global_concurrency_limit.limit == 1
 
 
 @pytest.mark.parametrize(

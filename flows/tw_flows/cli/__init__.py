@@ -14,6 +14,7 @@ app = App(
     name="resnet-tw",
     help="Align and average time series with one trained network.",
     version=lambda: version("resnet-tw"),
+    suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative_iterable=()),
 )
 COMMANDS = (
@@ -41,13 +42,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     except CycloptsError as error:
         return _fail(error, status=2)
-    except (ValueError, OSError) as error:
+    except _mendable_faults() as error:
         return _fail(error, status=1)
     except KeyboardInterrupt:
         return _fail("interrupted", status=130)
     if summary:
         print(summary)
     return 0
+
+
+def _mendable_faults() -> tuple[type[Exception], ...]:
+    # s3fs lets botocore's errors through, such as missing credentials.
+    from botocore.exceptions import BotoCoreError
+
+    return ValueError, OSError, BotoCoreError
 
 
 def _fail(cause: object, *, status: int) -> int:

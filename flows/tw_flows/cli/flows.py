@@ -22,7 +22,8 @@ def demo(*, out: Path = Path("resnet-tw-demo"), series: int = 100_000, workers: 
         series: How many series to generate.
         workers: How many Ray Train workers, and how many Dask workers.
     """
-    from .. import demo
+    from ..demo import write_inputs
+    from ..report import plot_before_after
 
     config = PipelineConfig(
         inputs=(str(out / "inputs"),),
@@ -32,11 +33,11 @@ def demo(*, out: Path = Path("resnet-tw-demo"), series: int = 100_000, workers: 
         train=TrainConfig(workers=workers),
         align=AlignConfig(workers=workers),
     )
-    demo.write_inputs(out / "inputs", series)
+    write_inputs(out / "inputs", series)
     summary = _call_flow(RUN, config)
     picture = out / "before-and-after.png"
-    demo.draw(str(out / "series.zarr"), str(out), picture)
-    return f"{summary}\nDrew {picture}."
+    plot_before_after(out).savefig(picture, dpi=110)
+    return f"{summary}\nPicture: {picture.resolve()}"
 
 
 def run(

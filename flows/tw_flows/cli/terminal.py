@@ -1,6 +1,5 @@
 """Keep the terminal for progress bars and the summary, and send the engines' chatter to a file."""
 
-import logging
 import os
 import sys
 import tempfile
@@ -19,7 +18,6 @@ STDOUT, STDERR = 1, 2
 @contextmanager
 def quiet_engines() -> Iterator[None]:
     """Whatever is printed or logged in the block, by child processes too, goes to a log file."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     descriptor, name = tempfile.mkstemp(prefix="resnet-tw-", suffix=".log")
     path = Path(name)
     with os.fdopen(descriptor, "w") as log, os.fdopen(os.dup(STDERR), "w") as terminal:

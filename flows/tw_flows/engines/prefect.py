@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from prefect.settings import get_current_settings, temporary_settings
 
 LOOPBACK = "127.0.0.1"
+FILE_LEASES = "prefect.server.concurrency.lease_storage.filesystem"
 
 
 @contextmanager
@@ -43,6 +44,8 @@ def _embedded_server(scheduler: bool) -> Iterator[None]:
             "PREFECT_UI_API_URL": f"{origin}/api",
             # By default any web page could call the API, which can run code.
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
+            # Kept in memory, the lease of a run that died with the server would never expire.
+            "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": FILE_LEASES,
         }
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
