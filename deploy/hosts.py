@@ -44,6 +44,7 @@ def isolate() -> None:
 class Host:
     name: str
     process: subprocess.Popen[bytes]
+    log: Path
 
     def runs(self, title: str) -> bool:
         return any(
@@ -57,9 +58,6 @@ class Host:
     def unplug(self) -> None:
         _run(f"ip link set {self.name} down")
 
-    def plug_in(self) -> None:
-        _run(f"ip link set {self.name} up")
-
     def _owns(self, process: psutil.Process) -> bool:
         return any(parent.pid == self.process.pid for parent in process.parents())
 
@@ -71,7 +69,7 @@ class Network:
         self.logs = logs
         _run("mount -t tmpfs tmpfs /run")
         self.services = _read_compose_file()
-        names = [*guests, *(name for service in self.services for name in self._replicas(service))]
+        names = [*guests, *(name for service in self.services for name in self.replicas(service))]
         self.addresses = {name: f"10.0.0.{i}" for i, name in enumerate(names, start=2)}
 
         lines = [f"{address} {name}\n" for name, address in self.addresses.items()]
@@ -95,29 +93,30 @@ class Network:
         Path("/run/image/ray_bootstrap_config.yaml").write_text("{}")
         shutil.copy(DEPLOY / "prefect.yaml", "/run/image")
 
-    def up(self, service: str) -> list[Host]:
-        """Like `docker compose up SERVICE`."""
+    def up(self, service: str, name: str) -> Host:
+        """Start one replica of a service with its own command."""
         spec = self.services[service]
         command = [*spec.get("entrypoint", []), *shlex.split(spec["command"])]
-        command = [word.replace("=/data", f"={HOME}/data") for word in command]
-        return [self.run(service, command, name) for name in self._replicas(service)]
+        return self.run(service, [word.replace("=/data", "=data") for word in command], name)
 
     def run(self, service: str, command: list[str], name: str) -> Host:
         """Like `docker compose run --name NAME SERVICE COMMAND`."""
         enter = ["ip", "netns", "exec", name, "unshare", "--uts", *_OWN_PROCESSES]
-        with (self.logs / f"{name}.log").open("ab") as log:
+        log = self.logs / f"{name}.log"
+        with log.open("wb") as output:
             process = subprocess.Popen(
                 [*enter, "sh", "-ec", _BOOT, name, *command],
                 env=self.environment(service),
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
             )
-        return Host(name, process)
+        return Host(name, process, log)
 
     def environment(self, service: str) -> dict[str, str]:
         return {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": HOME,
+            "PYTHONUNBUFFERED": "1",
             "TMPDIR": f"{HOME}/tmp",
             "RAY_worker_niceness": "0",  # Ten hosts share this machine's cores.
             # The Dockerfile's.
@@ -128,7 +127,7 @@ class Network:
             **self.services[service]["environment"],
         }
 
-    def _replicas(self, service: str) -> list[str]:
+    def replicas(self, service: str) -> list[str]:
         scale = self.services[service].get("scale")
         return [f"{service}-{i + 1}" for i in range(scale)] if scale else [service]
 

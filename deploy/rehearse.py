@@ -8,7 +8,6 @@ Needs Linux with iproute2, and SeaweedFS's `weed` on the PATH, but no Docker.
 
 import io
 import os
-import socket
 import sys
 import tempfile
 import time
@@ -20,6 +19,16 @@ from hosts import DEPLOY, Host, Network, isolate
 
 N_SERIES, LENGTH = 70_000, 32
 OUT = "s3://resnet-tw/pipeline"
+READY = {
+    "s3": "Start Seaweed S3 API Server",
+    "ray-head": "Ray runtime started",
+    "ray-worker": "Ray runtime started",
+    "prefect-server": "Check out the dashboard",
+    "dask-scheduler": "Scheduler at",
+    "dask-worker": "Registered to",
+    "prefect-worker": "started!",
+}
+"""The services in the order that they start in, and what each prints when it has."""
 STARTED = time.monotonic()
 
 
@@ -33,7 +42,7 @@ def main() -> None:
     import distributed
     import fsspec
 
-    hosts = start_stack(network)
+    hosts = {s: [start(network, s, name) for name in network.replicas(s)] for s in READY}
     s3 = fsspec.filesystem("s3", use_listings_cache=False)
     s3.mkdir("resnet-tw")
     series = make_series()
@@ -66,13 +75,18 @@ def main() -> None:
     check_no_secret_leaked(network, s3)
 
 
-def start_stack(network: Network) -> dict[str, list[Host]]:
-    hosts = {}
-    servers = {"s3": 8333, "prefect-server": 4200, "ray-head": 10001, "dask-scheduler": 8786}
-    for service, port in servers.items():
-        hosts[service] = network.up(service)
-        wait_for(f"{service} is up", lambda service=service, port=port: listens(service, port))
-    return hosts | {service: network.up(service) for service in network.services.keys() - servers}
+def start(network: Network, service: str, name: str) -> Host:
+    host = network.up(service, name)
+
+    def is_ready() -> bool:
+        nonlocal host
+        if host.process.poll() is not None:  # Compose would restart it too.
+            say(f"{name} ended: {host.log.read_text().splitlines()[-1]}")
+            host = network.up(service, name)
+        return READY[service] in host.log.read_text()
+
+    wait_for(f"{name} is up", is_ready)
+    return host
 
 
 def start_flow(network: Network, s3) -> Host:
@@ -81,8 +95,7 @@ def start_flow(network: Network, s3) -> Host:
     example = (DEPLOY / "pipeline.toml").read_text()
     s3.write_text(config, f"settle_seconds = 0\n{example}\n[train.model]\nsteps = 600\n")
     commands = (
-        "prefect work-pool create resnet-tw --type process --overwrite"
-        " && prefect --no-prompt deploy --all"
+        "prefect --no-prompt deploy --all"
         " && prefect deployment schedule clear resnet-tw/pipeline --accept-yes"
         f" && prefect deployment run resnet-tw/pipeline --watch --param config={config}"
     )
@@ -119,11 +132,6 @@ def check_no_secret_leaked(network: Network, s3) -> None:
     for name in ("AWS_SECRET_ACCESS_KEY", "PREFECT_API_AUTH_STRING", "RAY_AUTH_TOKEN"):
         assert not any(os.environ[name].encode() in text for text in texts), f"{name} leaked"
     say(f"no secret is in any of {len(texts)} logs, metadata files and reports")
-
-
-def listens(host: str, port: int) -> bool:
-    with socket.socket() as connection:
-        return connection.connect_ex((host, port)) == 0
 
 
 def ended(run: Host) -> None:

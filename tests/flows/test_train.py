@@ -91,9 +91,19 @@ def test_one_very_long_series_is_not_read_with_hundreds_of_others(tmp_path, monk
     write_store(tmp_path, X, LABELS)
     write_store(tmp_path, np.ones((1, 1, 2000), np.float32), np.array([""]), "long")
 
-    collection = StoreCollection(SeriesStore(tmp_path), ignore_labels=False)
+    collection = StoreCollection(SeriesStore(tmp_path), ignore_labels=False, fixed_window=False)
     assert collection.median_length == X.shape[-1]
     assert collection.block_rows == 8
+
+
+def test_a_fixed_window_gets_back_the_gap_at_its_end(tmp_path):
+    write_store(tmp_path, X, LABELS)
+    write_store(tmp_path, X[:1, :, :40], LABELS[:1], "cut")
+
+    collection = StoreCollection(SeriesStore(tmp_path), ignore_labels=False, fixed_window=True)
+    signal, length, _ = collection.read(slice(120, 121))
+    assert length.tolist() == [48]
+    np.testing.assert_array_equal(signal[0, 0], [*X[0, 0, :40], *[np.nan] * 8])
 
 
 def test_one_worker_never_imports_ray(series, tmp_path):

@@ -20,6 +20,10 @@ logger = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 120
+_LOCAL_WORKER_ENVIRONMENT = {
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A process that only watches other machines.
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program starves the workers.
+}
 
 
 @contextmanager
@@ -84,14 +88,16 @@ def _start_local(workers: int) -> None:
     # Even with the dashboard and usage statistics off, Ray starts a process for them, which asks
     # the cloud providers' metadata addresses where it is. No option prevents that.
     with patch("ray._private.node.Node.start_api_server"):
-        ray.init(
-            "local",
-            num_cpus=min(workers, os.cpu_count() or 1),
-            include_dashboard=False,
-            object_store_memory=100 * 2**20,  # Workers read the store; only handles pass here.
-            runtime_env={"env_vars": {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}},
-            _system_config={"worker_niceness": 0},  # At Ray's 15, any other program starves them.
-        )
+        try:
+            ray.init(
+                "local",
+                num_cpus=min(workers, os.cpu_count() or 1),
+                include_dashboard=False,
+                object_store_memory=100 * 2**20,  # Workers read the store; only handles pass here.
+                runtime_env={"env_vars": _LOCAL_WORKER_ENVIRONMENT},
+            )
+        except Exception as error:  # A machine that is too busy gets a bare Exception.
+            raise ConnectionError(f"a local Ray did not start: {error}") from error
 
 
 def _join(address: str) -> None:

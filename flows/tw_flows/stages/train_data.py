@@ -11,9 +11,11 @@ _BLOCK_VALUES = 2**24
 class StoreCollection:
     """A `tw_model.Collection`. The store is scanned once, here, and not again by each worker."""
 
-    def __init__(self, store: SeriesStore, *, ignore_labels: bool) -> None:
+    def __init__(self, store: SeriesStore, *, ignore_labels: bool, fixed_window: bool) -> None:
         self._store = store
         self.median_length = store.median_length
+        # Ingest may have cut trailing gaps off as padding. Alignment restores them in this way too.
+        self._shortest = self.median_length if fixed_window else 0
         self.first_rows = {} if ignore_labels else store.first_rows
         # A block is padded to its longest series, so one very long series makes all blocks small.
         _, channels, longest = store.snapshot["signal"].shape
@@ -23,7 +25,8 @@ class StoreCollection:
         return len(self._store)
 
     def read(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        signal, length = self._store.read_signal(rows)
+        length = self._store.snapshot["length"].read(rows).clip(min=self._shortest)
+        signal = self._store.snapshot["signal"].read(rows, range(length.max(initial=1)))
         if not self.first_rows:
             return signal, length, np.full(len(length), "")
         return signal, length, self._store.snapshot["label"].read(rows)
