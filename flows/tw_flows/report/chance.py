@@ -12,12 +12,13 @@ import pandas as pd
 from scipy.fft import dct, idct
 
 Errors = tuple[np.ndarray, np.ndarray]
-"""Each series' squared error as it is, and with its timing accounted for."""
+"""Each series' squared error as it is, and with its timing accounted for. Offsets are no error."""
 
 Aligner = Callable[[np.ndarray, np.ndarray], Errors]
 """Takes series (n, channel, time) and the number of each one's group."""
 
 _TRIALS = 200
+_MOST_VALUES = 2**20
 _SIGNIFICANT_Z = 2.5
 _MATCH_SAMPLES = 128
 
@@ -41,7 +42,7 @@ class Comparison:
 
 def compare(aligner: Aligner, series: np.ndarray, group: np.ndarray) -> Comparison:
     """Run an aligner on the series and on their surrogates. A few series get several each."""
-    rounds = -(-_TRIALS // len(series))
+    rounds = max(min(-(-_TRIALS // len(series)), _MOST_VALUES // series.size), 1)
     group = (group + (group.max() + 1) * np.arange(rounds)[:, None]).ravel()
     series = np.tile(series, (rounds, 1, 1))
     real, fake = aligner(series, group), aligner(surrogates(series, group), group)
@@ -72,6 +73,7 @@ def match_pairs(series: np.ndarray, group: np.ndarray) -> Errors:
     partner = rows.shift(-1).fillna(rows.transform("first")).sort_index().to_numpy(int)
     filled = np.nan_to_num(np.where(np.isnan(series), group_means(series, group), series))
     step = -(-series.shape[-1] // _MATCH_SAMPLES)
+    filled -= filled.mean(axis=-1, keepdims=True)
     first = np.add.reduceat(filled, np.arange(0, series.shape[-1], step), axis=-1)
     second = first[partner]
 

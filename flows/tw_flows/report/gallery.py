@@ -20,7 +20,7 @@ from .plots import AFTER, BEFORE, plot_average, plot_heatmap, plot_overlay, plot
 MOST_GROUPS = 64
 
 _SAMPLE_VALUES = 2**22
-_PER_GROUP = (8, 200)
+_PER_GROUP = (5, 200)
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,20 @@ class Group:
 
 
 def sample_groups(ds: xr.Dataset, most: int) -> Iterator[Group]:
-    """The `most` largest groups, by name. Each is read when its turn comes."""
-    largest = np.argsort(-ds.n_series.values, kind="stable")[:most]
-    stored = ds.drop_dims("series").isel(group=largest[ds.n_series.values[largest] > 0])
-    stored = stored.isel(group=natural_order(stored.group.values))
-    per_group = int(np.clip(rows_within(ds.aligned, _SAMPLE_VALUES), *_PER_GROUP))
-    drawn = sample_rows(ds, 0, by=["group"], per_group=per_group)
-    for name in stored.group.values:
-        sample = ds[["aligned", "warp", "length"]].isel(series=drawn.index[drawn.group == name])
-        warp = sample.warp.values
-        order = np.argsort(warp.mean(axis=1))
-        before, after = unaligned(sample).values[order], sample.aligned.values[order]
-        scale = np.array(ds.attrs["channel_scales"])
-        yield Group(stored.sel(group=name), before, after, warp[order], scale)
+    """The `most` largest groups, by name."""
+    stored = ds.drop_dims("series").isel(
+        group=np.argsort(-ds.n_series.values, kind="stable")[:most]
+    )
+    names = stored.group.values[natural_order(stored.group.values)]
+    share = rows_within(ds.aligned, _SAMPLE_VALUES) // max(len(names), 1)
+    drawn = sample_rows(ds, 0, by=["group"], per_group=int(np.clip(share, *_PER_GROUP)))
+    drawn = drawn[drawn.group.isin(names)]
+    sample = ds[["aligned", "warp", "length"]].isel(series=drawn.index.values)
+    before, after, warp = unaligned(sample).values, sample.aligned.values, sample.warp.values
+    scale, by_delay = np.array(ds.attrs["channel_scales"]), np.argsort(warp.mean(axis=1))
+    for name in names:
+        rows = by_delay[drawn.group.values[by_delay] == name]
+        yield Group(stored.sel(group=name), before[rows], after[rows], warp[rows], scale)
 
 
 def group_panels(
@@ -84,8 +85,8 @@ def group_panels(
                 easel.panel("After", partial(plot_overlay, after), limits),
             ),
             (
-                easel.panel("Rows before", partial(plot_heatmap, before, limits=limits), rows),
-                easel.panel("Rows after", partial(plot_heatmap, after, limits=limits), rows),
+                easel.panel("Heat map before", partial(plot_heatmap, before, limits=limits), rows),
+                easel.panel("Heat map after", partial(plot_heatmap, after, limits=limits), rows),
             ),
             (
                 easel.panel("Average", averages, limits),

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _ROOMY_ROWS = 12
 """Up to this many rows of panels are drawn large."""
+_OPEN_GROUPS = 4
+"""Past that, the page shows so many groups, and the others on a click."""
 _MOST_CHANNELS = 3
 _EXAMPLE_IDS = 10
 _REASONS = {
@@ -47,7 +49,7 @@ class Ranking:
 def render(
     title: str, ds: xr.Dataset, model: "ResNetTW", verdict: Verdict, inputs: list[str]
 ) -> str:
-    n_groups = np.count_nonzero(ds.n_series.values)
+    n_groups = ds.sizes["group"]
     compact = n_groups > _ROOMY_ROWS
     large = Easel((3.6, 1.9), dpi=160)
     easel = Easel((2.1, 1.4), dpi=120) if compact else large
@@ -70,6 +72,7 @@ def render(
         verdict=verdict,
         fewest_series=FEWEST_SERIES,
         compact=compact,
+        open_groups=_OPEN_GROUPS,
         n_groups=n_groups,
         groups=groups,
         rankings=[_ranking(ds, kind, Easel((2.6, 1.7), dpi=160)) for kind in DISTANCES],

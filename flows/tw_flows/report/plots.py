@@ -21,7 +21,9 @@ def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTE
     series = series[:: -(-len(series) // _MOST_LINES)]
     points = np.stack(np.broadcast_arrays(_time(series), series), axis=-1)
     alpha = np.clip(1.6 / np.sqrt(len(series)), 0, 0.9)
-    ax.add_collection(LineCollection(list(points), colors=color, linewidths=0.8, alpha=alpha))
+    ax.add_collection(
+        LineCollection(list(points), colors=color, linewidths=0.5 + alpha, alpha=alpha)
+    )
     ax.autoscale_view()
     return ax
 
@@ -86,7 +88,7 @@ def plot_outlier(
 def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None) -> Axes:
     """The curves of a model's `history_`, against the step."""
     ax = _axes(ax)
-    for name in history.keys() - {"step"}:
+    for name in sorted(history.keys() - {"step"}):
         ax.plot(history["step"], history[name], ".-", linewidth=1.5, markersize=3, label=name)
     ax.set_xlim(0, max(history["step"]))
     return ax

@@ -18,16 +18,18 @@ FEWEST_SERIES = 8
 # Surrogates match noise closely, not exactly: noise of many kinds leads its own by up to these.
 _MODEL_MARGIN = 0.1
 _PAIRS_MARGIN = 0.2
+_LEAST_SHARED = 0.2
 
 _SQUEEZE = 5
 _MOST_SQUEEZED = 0.25
 _LEAST_KEPT = 0.5
 
-Finding = Literal["timing", "collapse", "nothing", "too few"]
+Finding = Literal["timing", "unconfirmed", "collapse", "nothing", "too few"]
 HEADLINES: dict[Finding, str] = {
-    "timing": "Timing explains {gain:.0%} of the variance between series.",
+    "timing": "Timing explains {gain:.0%} of the variance in shape between series.",
+    "unconfirmed": "Timing may explain up to {gain:.0%} of the variance in shape between series.",
     "collapse": "Do not trust this alignment: it squeezes features away.",
-    "nothing": "There is nothing to align: these series differ by no more timing than noise does.",
+    "nothing": "There is nothing to align: timing explains no more here than it does in noise.",
     "too few": "There are too few series in each group to judge the alignment.",
 }
 
@@ -37,6 +39,8 @@ class Evidence:
     model: Comparison
     pairs: Comparison | None
     """The same test without the model, for series that it may have learned by heart."""
+    shared: float
+    """The share of the series' variation over time that their groups' naive means have too."""
     kept: float
     """The share of the series' own variation over time that is left after alignment."""
     squeezed: float
@@ -48,7 +52,8 @@ class Evidence:
 
     @property
     def is_noise(self) -> bool:
-        return not (self.is_confirmed and self.model.exceeds(_MODEL_MARGIN))
+        has_structure = self.is_confirmed or self.shared > _LEAST_SHARED
+        return not (has_structure and self.model.exceeds(_MODEL_MARGIN))
 
     @property
     def is_collapsed(self) -> bool:
@@ -67,7 +72,9 @@ class Verdict:
             return "too few"
         if self.evidence.is_noise:
             return "nothing"
-        return "collapse" if self.evidence.is_collapsed else "timing"
+        if self.evidence.is_collapsed:
+            return "collapse"
+        return "timing" if self.evidence.is_confirmed else "unconfirmed"
 
     def __str__(self) -> str:
         return HEADLINES[self.finding].format(gain=self.evidence and self.evidence.model.gain)
@@ -83,11 +90,14 @@ def judge(model: "ResNetTW", series: np.ndarray, groups: np.ndarray, *, held_out
     scale = model.scale_[:, None]
     aligned, warp = _align(model, series)
     steps = np.diff(warp)
-    variation = _variation(series / scale)
+    variation = _variation(series / scale).mean()
+    residual = _variation((series - group_means(series, group)) / scale).sum()
     evidence = Evidence(
         model=compare(partial(_errors, model), series, group),
         pairs=None if held_out else compare(match_pairs, series / scale, group),
-        kept=_variation(aligned / scale) / variation if variation else 1.0,
+        # Each mean has used up one series' worth of noise.
+        shared=1 - residual / (len(series) - len(set(group))) / variation,
+        kept=_variation(aligned / scale).mean() / variation,
         squeezed=float((steps * (steps * steps.shape[1] > _SQUEEZE)).sum(axis=1).mean()),
     )
     return Verdict(len(series), held_out, evidence)
@@ -98,10 +108,9 @@ def _errors(model: "ResNetTW", series: np.ndarray, group: np.ndarray) -> Errors:
     aligned, warp = _align(model, series)
     own_time = np.broadcast_to(np.linspace(0, 1, warp.shape[1]), warp.shape)
     fitted = interpolate(group_means(aligned, group), invert(warp, own_time)[:, None])
-    errors = (
-        np.stack([series - group_means(series, group), series - fitted]) / model.scale_[:, None]
-    )
-    before, after = np.where(np.isnan(errors).any(axis=0), 0, errors**2).sum(axis=(2, 3))
+    errors = np.stack([series - group_means(series, group), series - fitted])
+    errors[:, np.isnan(errors).any(axis=0)] = np.nan
+    before, after = _variation(errors / model.scale_[:, None])
     return before, after
 
 
@@ -110,5 +119,6 @@ def _align(model: "ResNetTW", series: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return alignment.aligned, alignment.warp
 
 
-def _variation(series: np.ndarray) -> float:
-    return float(np.ma.masked_invalid(series).var(axis=-1).mean())
+def _variation(series: np.ndarray) -> np.ndarray:
+    """Each series' variance over time, summed over its channels."""
+    return np.ma.masked_invalid(series).var(axis=-1).filled(0).sum(axis=-1)

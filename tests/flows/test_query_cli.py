@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tw_storage as tw
+from tw_flows.config import AlignConfig, TrainConfig
+from tw_flows.demo import BEATS, generate
+from tw_flows.stages.align import align
+from tw_flows.stages.train import train
+from tw_model import Settings
+
+SIGNAL = generate(BEATS["normal"], 40, seed=0)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    np.save(folder / "x.npy", SIGNAL)
+    tw.ingest([folder / "x.npy"], folder / "series.zarr")
+    train(folder / "series.zarr", folder / "model", TrainConfig(model=Settings(steps=5)))
+    align(folder / "series.zarr", folder / "model", folder / "aligned.zarr", AlignConfig())
+    return folder / "aligned.zarr"
+
+
+@pytest.fixture
+def query(cli, store, tmp_path):
+    def run(command, *arguments):
+        cli("query", command, store, *arguments, "--out", tmp_path / "out.parquet")
+        return pd.read_parquet(tmp_path / "out.parquet")
+
+    return run
+
+
+def test_each_command_gives_what_its_function_does(query, store):
+    ds, where = tw.open_aligned(store), "phase_distance > 0 and series_id != x.npy:3"
+    some = tw.select(ds, where)
+    for arguments, name, wanted in [
+        (["select"], "series_id", some),
+        (["select", "--values", "warp"], "warp", some),
+        (["average", "--weights", "length"], "spread", tw.average(some)),
+        (["outliers", "--kind", "timing"], "score", tw.outliers(some, "timing")),
+        (["neighbours", "--of", "x.npy:3"], "distance", tw.neighbours(ds, "x.npy:3")),
+        (["events", "a=0.2", "b=0.7"], "a_to_b", tw.to_series_time(some, {"a": 0.2, "b": 0.7})),
+        (["modes", "--kind", "phase", "--shapes"], "mode", tw.principal_modes(some, "phase")),
+    ]:
+        assert_array_equal(query(*arguments, "--where", where)[name], wanted[name].values.ravel())
+    assert_array_equal(query("average").average, ds.average.values.ravel())
+
+
+def test_tables_print_and_arrays_save(cli, store, tmp_path):
+    assert cli("query", "select", store, "--id", "x.npy:7").splitlines()[1].split()[0] == "x.npy:7"
+    assert len(cli("query", "average", store, "--limit", 5).splitlines()) == 1 + 5 + 1
+    cli("query", "select", store, "--out", tmp_path / "aligned.npy")
+    assert_array_equal(np.load(tmp_path / "aligned.npy"), tw.open_aligned(store).aligned)
+
+
+def test_a_new_series_finds_its_stored_twin(query, tmp_path):
+    np.save(tmp_path / "new.npy", SIGNAL[11:12])
+    nearest = query("neighbours", "--of-file", tmp_path / "new.npy").iloc[0]
+    assert (nearest.series_id, nearest.distance) == ("x.npy:11", pytest.approx(0, abs=1e-3))
+
+
+def test_a_table_of_events_goes_to_the_template(query, store, tmp_path):
+    sample = tw.open_aligned(store).warp.values[9, 40] * 127
+    (tmp_path / "events.csv").write_text(f"id,sample,wave\nx.npy:9,{sample},P\n")
+    assert_allclose(
+        query("events", "--table", tmp_path / "events.csv").template_time, 40 / 127, 1e-5
+    )
+
+
+def test_a_cluster_gives_the_same_answer(query):
+    arguments = "average", "--where", "amplitude_distance > 0", "--quantiles", 0.5
+    pd.testing.assert_frame_equal(query(*arguments, "--workers", 1), query(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["select", "--where", "lable = 1"], "there is no column 'lable'; the columns are"),
+        (["select", "--out", "x.xlsx"], "must end in one of"),
+        (["neighbours"], "give either --of"),
+        (["events", "0.3"], "as in q=0.31"),
+        (["events", "q=0.3", "q=0.4"], "a name of its own"),
+    ],
+)
+def test_a_fault_gets_one_line(cli, store, arguments, message):
+    (line,) = cli("query", arguments[0], store, *arguments[1:], status=1).splitlines()
+    assert message in line
