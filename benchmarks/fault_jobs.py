@@ -37,12 +37,13 @@ _PATIENCE_SECONDS = 300
 
 @dataclass
 class Job:
-    """A stage that takes `out` from the state of `before`, if there is one, to `new`."""
+    """A stage that takes `out` from `old` to `new`. It starts as a copy of `before`, if any."""
 
     name: str
     run: Callable[[Path], object]
     out: Path
     before: Path | None = None
+    old: State = None
     new: State = None
     seconds: float = 0.0
 
@@ -54,6 +55,7 @@ class Job:
     def rehearse(self) -> Self:
         """Note the time and the result of an undisturbed run."""
         self.reset()
+        self.old = _state(self.out)
         start = time.perf_counter()
         assert finish(self.start()) == 0
         self.seconds, self.new = time.perf_counter() - start, _state(self.out)
@@ -78,7 +80,7 @@ class Job:
         """Which state the fault left. Raises AssertionError unless it and the rerun are right."""
         found = _state(self.out)
         is_new = _same(found, self.new)
-        assert is_new or _same(found, self.before and _state(self.before)), "a state in between"
+        assert is_new or _same(found, self.old), "a state in between"
         assert finish(self.start()) == 0, "the rerun failed"
         assert _same(_state(self.out), self.new), "the rerun gave another result"
         assert isinstance(self.new, str) or not verify(self.out), "the store is damaged"

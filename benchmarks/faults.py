@@ -5,6 +5,7 @@ result of an undisturbed run. Jobs are forked from one warm process and their st
 shards, so that nearly all the time in which a fault can land is spent writing.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -102,6 +103,7 @@ def _campaign(
     with TemporaryDirectory() as scratch:
         try:
             local = local_jobs(Path(scratch), random)
+            gc.freeze()  # Else each fork's collector copies the whole heap.
             cluster = Cluster()
             on_dask = [variant(job, "on Dask", dask=cluster.address) for job in local[1::2]]
             plan = [(f"driver of {job.name} killed", job, kill_driver) for job in local + on_dask]

@@ -10,6 +10,8 @@ from .series import STANDARD_COLUMNS
 from .store.array import TEXT, TIME
 
 _FLOAT = np.dtype("float64")
+_YEARS = np.timedelta64(291, "Y")
+"""How far from 1970 nanoseconds reach. Other dates would wrap around."""
 
 _TAKEN = {
     *STANDARD_COLUMNS,
@@ -42,8 +44,10 @@ def storable(values: np.ndarray) -> np.ndarray:
     kind = values.dtype.kind
     if kind in "iu" and values.max(initial=0) < 2**63:
         return values.astype(np.int64, copy=False)
-    if kind in "bfM":
-        return values.astype({"b": bool, "f": _FLOAT, "M": TIME}[kind], copy=False)
+    if kind in "bf":
+        return values.astype(_FLOAT if kind == "f" else bool, copy=False)
+    if kind == "M" and not (abs(values.astype("M8[Y]") - np.datetime64("1970")) > _YEARS).any():
+        return values.astype(TIME, copy=False)
     return as_text(values)
 
 

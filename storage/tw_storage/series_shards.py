@@ -3,6 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class ShardWriter:
         gaps = gaps or (old is None and start > 0)
         dtype = common_type(dtypes, gaps, exact_as_float=True)
         if any(other.kind == "i" and other != dtype for other in dtypes):
-            values = given if old is None else [*given, *old.blocks()]
+            values = chain(given, old.blocks() if old is not None and old.dtype.kind == "i" else ())
             dtype = common_type(dtypes, gaps, all(map(is_exact_as_float, values)))
         if old is None:
             array = self._create(name, dtype, start)

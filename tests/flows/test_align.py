@@ -21,6 +21,12 @@ from tw_flows.stages.align import align
 from tw_model import STATUSES, ResNetTW
 from tw_storage import InputError, StoreError, open_aligned
 
+IN_PROCESS = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "processes": False,
+    "protocol": "tcp",
+}
 SERIES = batch(0, 70, np.random.default_rng(0).integers(24, 40, 70))
 SERIES.signal[5] = np.nan
 SERIES.signal[6, :, : SERIES.length[6]] = 1
@@ -125,8 +131,7 @@ def test_a_scheduler_by_address_over_tls_with_everything_on_s3(model, expected, 
     append(f"{s3}/series", SERIES)
     save_model(model, f"{s3}/model")
     paths = f"{s3}/series", f"{s3}/model", f"{s3}/aligned"
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
-    with LocalCluster(n_workers=1, protocol="tls", **options) as cluster:
+    with LocalCluster(n_workers=1, **IN_PROCESS | {"protocol": "tls"}) as cluster:
         config = AlignConfig(dask=cluster.scheduler_address)
         with monkeypatch.context() as patch:
             patch.setattr(dask_engine, "WAIT_SECONDS", 2)
@@ -176,3 +181,17 @@ def test_workers_on_a_gpu_agree_with_the_cpu(inputs, tmp_path, monkeypatch):
     align(*inputs, tmp_path / "gpu", AlignConfig(device="cuda", workers=2))
     cpu, gpu = (open_aligned(tmp_path / name).warp.values for name in ("cpu", "gpu"))
     assert np.abs(cpu - gpu).max() * (cpu.shape[1] - 1) < 0.05
+
+
+def test_a_lost_scheduler_is_an_error_not_a_hang(monkeypatch):
+    monkeypatch.setattr(dask_engine, "WAIT_SECONDS", 1)
+    with LocalCluster(n_workers=1, **IN_PROCESS) as cluster:
+        address = cluster.scheduler_address
+        with dask_engine.dask_client(address, None) as client:
+            results = dask_engine.dask_map(client, abs, range(1000))
+            next(results)
+            cluster.close()
+            with pytest.raises(ConnectionError, match="scheduler was lost"):
+                list(results)
+    with pytest.raises(ClusterError, match="cannot reach"), dask_engine.dask_client(address, None):
+        pass

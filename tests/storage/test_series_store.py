@@ -88,6 +88,11 @@ def test_other_zarr_tools_read_the_arrays(path):
         ([1, 2], [0.5], np.array([1, 2, 0.5])),
         ([1.0, np.nan], ["A3"], np.array(["1", "", "A3"], object)),
         (["007", "é"], [8], np.array(["007", "é", "8"], object)),
+        (
+            None,
+            np.array(["9999-12-31"], "M8[s]"),
+            np.array(["", "", "9999-12-31 00:00:00"], object),
+        ),
         ([2**60 + 1, 2], None, np.array([str(2**60 + 1), "2", ""], object)),
         (None, np.array(["2024-05-01"], "M8[D]"), np.array(["NaT", "NaT", "2024-05-01"], "M8[ns]")),
     ],
@@ -263,3 +268,10 @@ def test_damage_is_an_error_and_verify_lists_it(path):
         xr.open_zarr(path).signal[0].load()
     with pytest.raises(StoreError, match="is damaged"):
         append(path, batch(40, 41))
+
+
+def test_a_store_that_lost_its_root_is_not_taken_for_a_new_one(path):
+    append(path, batch(0, 5))
+    (path / "zarr.json").unlink()
+    with pytest.raises(StoreError, match=r"zarr\.json is missing"):
+        append(path, batch(5, 6))

@@ -3,12 +3,14 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tw_storage.parallel import ordered_results
 
-from .preflight import ClusterError, check_workers
+from .preflight import ClusterError, Probe, check_workers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +38,7 @@ def dask_client(
     """
     with _local(workers, threads) if address is None else _remote(address, workers) as client:
         if address is not None:
-            check_workers("Dask", client.run, locations)
+            check_workers("Dask", partial(_run_on_each, client), locations)
         yield client
 
 
@@ -98,6 +100,15 @@ def _remote(address: str, workers: int | None) -> Iterator["Client"]:
         yield client
 
 
+def _run_on_each(client: "Client", probe: Probe) -> dict[str, str | None]:
+    """A worker that is lost just now is left out, as it would be later in the job."""
+    return {
+        worker: f"cannot run our code ({found!r})" if isinstance(found, Exception) else found
+        for worker, found in client.run(probe, on_error="return").items()
+        if not isinstance(found, OSError)
+    }
+
+
 def _wait_for_workers(client: "Client", wanted: int) -> None:
     try:
         client.wait_for_workers(wanted, timeout=WAIT_SECONDS)
@@ -120,9 +131,11 @@ def dask_map(
                 return future.result(timeout=WAIT_SECONDS)
             except KilledWorker as error:
                 raise ClusterError(
-                    f"a task outlived {error.allowed_failures + 1} Dask workers: "
+                    f"{error.allowed_failures + 1} Dask workers died on one task: "
                     "they may be running out of memory"
                 ) from error
+            except CancelledError as error:
+                raise ConnectionError("the connection to the Dask scheduler was lost") from error
             except TimeoutError:
                 if future.status == "error":
                     raise

@@ -46,13 +46,6 @@ class Folder(ABC):
     def __str__(self) -> str:
         return self.location
 
-    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
-        """A file, or a slice of it. None if there is no such file."""
-        try:
-            return self.fs.cat_file(f"{self.root}/{key}", start=start, end=stop)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-
     def names(self) -> set[str]:
         try:
             paths = self.fs.ls(self.root, detail=False)
@@ -63,6 +56,10 @@ class Folder(ABC):
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):
             self.fs.rm(f"{self.root}/{key}", recursive=True)
+
+    @abstractmethod
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
+        """A file, or a slice of it. None if there is no such file."""
 
     @abstractmethod
     def version(self, key: str) -> str | None:
@@ -87,6 +84,15 @@ class LocalFolder(Folder):
             for leftover in scratch.iterdir():
                 leftover.unlink(missing_ok=True)
             yield
+
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
+        # fsspec's own takes several times as long, which is most of the cost of a small read.
+        try:
+            with open(f"{self.root}/{key}", "rb") as file:  # noqa: PTH123
+                file.seek(start if start >= 0 else max(0, file.seek(0, os.SEEK_END) + start))
+                return file.read(None if stop is None else stop - file.tell())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def discard(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
@@ -121,6 +127,12 @@ class LocalFolder(Folder):
 
 class RemoteFolder(Folder):
     """Any file system that fsspec knows can be read. Only S3 has the conditional writes."""
+
+    def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
+        try:
+            return self.fs.cat_file(f"{self.root}/{key}", start=start, end=stop)
+        except FileNotFoundError:
+            return None
 
     def version(self, key: str) -> str | None:
         try:

@@ -76,6 +76,8 @@ class Transaction:
             if "publish" in self.journal:
                 self._publish()
             found = Snapshot.find(self.folder, self.kind)
+            if found is None and "committed" in self.journal:
+                raise StoreError(f"{self.folder} is damaged: {ROOT} is missing")
             self.base = Snapshot(self.folder, self.kind) if found is None else found
             self.draft = replace(
                 self.base,
@@ -114,7 +116,7 @@ class Transaction:
         """Publish the draft, and set `entries` of the journal in the same step."""
         # From here on, whoever holds the lock completes this commit. Were the root written
         # first, it could arrive after a successor had begun to overwrite the draft's shards.
-        self.note(publish=self.draft.document(), resume=None, **entries)
+        self.note(publish=self.draft.document(), resume=None, committed=True, **entries)
         self._publish()
 
     def _publish(self) -> None:
