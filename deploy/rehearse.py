@@ -8,10 +8,12 @@ Needs Linux with iproute2, and SeaweedFS's `weed` on the PATH, but no Docker.
 
 import io
 import os
+import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +21,12 @@ from hosts import DEPLOY, Host, Network, isolate
 
 N_SERIES, LENGTH = 70_000, 32
 OUT = "s3://resnet-tw/pipeline"
-READY = {
-    "s3": "Start Seaweed S3 API Server",
-    "ray-head": "Ray runtime started",
+PORTS = {"s3": 8333, "dask-scheduler": 8786, "ray-head": 10001, "prefect-server": 4200}
+GREETINGS = {
     "ray-worker": "Ray runtime started",
-    "prefect-server": "Check out the dashboard",
-    "dask-scheduler": "Scheduler at",
     "dask-worker": "Registered to",
     "prefect-worker": "started!",
 }
-"""The services in the order that they start in, and what each prints when it has."""
 STARTED = time.monotonic()
 
 
@@ -42,7 +40,7 @@ def main() -> None:
     import distributed
     import fsspec
 
-    hosts = {s: [start(network, s, name) for name in network.replicas(s)] for s in READY}
+    hosts = start(network, PORTS) | start(network, GREETINGS)
     s3 = fsspec.filesystem("s3", use_listings_cache=False)
     s3.mkdir("resnet-tw")
     series = make_series()
@@ -54,13 +52,13 @@ def main() -> None:
         wait_for(event, lambda: happened() or ended(run))
 
     until("a checkpoint is on S3", lambda: s3.glob(f"{OUT}/model/.training/*.safetensors"))
-    victim = next(host for host in hosts["ray-worker"] if host.runs("ray::RayTrain"))
+    victim = next(host for host in hosts.values() if host.runs("ray::RayTrain"))
     victim.kill()
     say(f"killed {victim.name}")
     until("the model is saved", lambda: s3.exists(f"{OUT}/model/model.json"))
 
     with distributed.Client("tls://dask-scheduler:8786", set_as_default=False) as dask:
-        victim = hosts["dask-worker"][0]
+        victim = hosts["dask-worker-1"]
         address = f"//{network.addresses[victim.name]}:"
         until(
             f"{victim.name} is aligning",
@@ -75,18 +73,23 @@ def main() -> None:
     check_no_secret_leaked(network, s3)
 
 
-def start(network: Network, service: str, name: str) -> Host:
-    host = network.up(service, name)
+def start(network: Network, services: Iterable[str]) -> dict[str, Host]:
+    """Each replica's host by its name, once all are ready."""
+    names = {name: service for service in services for name in network.replicas(service)}
+    hosts = {name: network.up(service, name) for name, service in names.items()}
 
-    def is_ready() -> bool:
-        nonlocal host
-        if host.process.poll() is not None:  # Compose would restart it too.
-            say(f"{name} ended: {host.log.read_text().splitlines()[-1]}")
-            host = network.up(service, name)
-        return READY[service] in host.log.read_text()
+    def is_ready(name: str, service: str) -> bool:
+        if hosts[name].process.poll() is not None:  # Compose would restart it too.
+            say(f"{name} ended: {hosts[name].log.read_text().splitlines()[-1]}")
+            hosts[name] = network.up(service, name)
+        if service in GREETINGS:
+            return GREETINGS[service] in hosts[name].log.read_text()
+        with socket.socket() as connection:
+            return connection.connect_ex((name, PORTS[service])) == 0
 
-    wait_for(f"{name} is up", is_ready)
-    return host
+    for name, service in names.items():
+        wait_for(f"{name} is up", partial(is_ready, name, service))
+    return hosts
 
 
 def start_flow(network: Network, s3) -> Host:
