@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 import tw_storage
 from tw_storage.errors import InputError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 app = App(name="query", help="Answer questions from an aligned store.")
 
-Several = Parameter(consume_multiple=True)
+Several = Parameter(consume_multiple=True, show_default=False)
 Columns = Annotated[tuple[str, ...], Several]
 
 
@@ -36,7 +36,7 @@ class Query(DaskStageConfig):
     """Only the series with these ids."""
     out: str | None = None
     """Write a .csv, .parquet, .json or .npy file. Default: print a table."""
-    limit: int = 40
+    limit: Annotated[int, Parameter(validator=validators.Number(gt=0))] = 40
     """The most rows to print."""
     workers: int | None = None
     """Start a local Dask cluster of this many workers. Default: threads, and no cluster."""
@@ -138,7 +138,7 @@ def outliers(
         store: The aligned store, or the folder of a run.
         kind: What is odd about them.
         count: How many to list.
-        by: The columns that make the group which each series is judged against.
+        by: The columns that make the groups to judge series within. Default: the store's groups.
     """
     with query.selected(store) as ds:
         return query.deliver(_columns(tw_storage.outliers(ds, kind, count=count, by=by), "score"))
@@ -167,7 +167,7 @@ def neighbours(
     if (of is None) == (of_file is None):
         raise InputError("give either --of with an id, or --of-file with a new series")
     with query.opened(store) as ds:
-        target = _aligned_from(of_file, ds, model) if of_file else of
+        target = of if of is not None else _aligned_from(str(of_file), ds, model)
         found = tw_storage.neighbours(ds, target, count=count, among=query.select(ds))
         return query.deliver(_columns(found, "distance"))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
@@ -14,7 +14,7 @@ from tw_model import Settings
 from tw_storage import outliers
 from tw_storage.query.blocks import reduce_blocks
 from tw_storage.query.columns import column, usable
-from tw_storage.query.ranking import DISTANCES
+from tw_storage.query.ranking import DISTANCES, Kind
 from tw_storage.readers.names import listed
 
 from .gallery import MOST_GROUPS, group_panels, sample_groups, warp_panel
@@ -95,7 +95,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html.j2")
 
 
-def _ranking(ds: xr.Dataset, kind: Literal["shape", "timing"], easel: Easel) -> Ranking:
+def _ranking(ds: xr.Dataset, kind: Kind, easel: Easel) -> Ranking:
     odd = outliers(ds, kind).compute()
     panels = []
     for row, group in enumerate(column(odd, "group")[:2]):

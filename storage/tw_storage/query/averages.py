@@ -72,8 +72,9 @@ def _moments(by: list[str], weights: str | None, block: xr.Dataset) -> Moments:
     keep, weight = usable(block), _weights(block, weights)
     if weight is not None:
         keep &= weight > 0
-    keys = group_keys(block, by)
-    return Moments.of(block.aligned.values, np.where(keep, np.asarray(keys), None), weight)
+    keys = np.array(group_keys(block, by), object)
+    keys[~keep] = None
+    return Moments.of(block.aligned.values, keys, weight)
 
 
 def _weights(block: xr.Dataset, name: str | None) -> np.ndarray | None:

@@ -1,15 +1,14 @@
 """Run a query a block of series at a time: on this machine's threads, or on the current cluster."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from ..store import layout
@@ -22,7 +21,7 @@ _FAN_IN = 8
 
 def reduce_blocks(
     ds: xr.Dataset,
-    names: Iterable[str],
+    names: Iterable[Hashable],
     chunk: Callable[[xr.Dataset], Part],
     combine: Callable[[list[Part]], Part],
 ) -> Part:
@@ -39,7 +38,7 @@ def reduce_blocks(
 
 
 def map_blocks(
-    ds: xr.Dataset, names: list[str], chunk: Callable[[xr.Dataset], dict[str, np.ndarray]]
+    ds: xr.Dataset, names: list[Hashable], chunk: Callable[[xr.Dataset], dict[str, np.ndarray]]
 ) -> dict[str, da.Array]:
     """The arrays that `chunk` gives for each block, with a row per series, joined lazily."""
     parts = list(zip(_tasks(ds, names, chunk), block_slices(ds), strict=True))
@@ -89,7 +88,7 @@ def rows_within(array: xr.DataArray | xr.Variable, values: int) -> int:
     return max(values // math.prod(array.shape[1:]), 1)
 
 
-def _tasks(ds: xr.Dataset, names: Iterable[str], chunk: Callable) -> list[Delayed]:
+def _tasks(ds: xr.Dataset, names: Iterable[Hashable], chunk: Callable) -> list[Any]:
     needed = direct(ds[list(dict.fromkeys(names))])
     needed = needed.assign_coords(series=pd.RangeIndex(ds.sizes["series"]))
     return [dask.delayed(_apply)(chunk, needed.isel(series=rows)) for rows in block_slices(ds)]

@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..options import ReadOptions
 from ..readers import names
 from ..readers.columns import Columns
-from ..readers.events import SAMPLE, TIME, read_event_table
+from ..readers.events import placing_columns, read_event_table
 from ..store.folder import Location
 
 
@@ -19,17 +19,17 @@ def load_events(location: Location, options: ReadOptions | None = None) -> pd.Da
     table, cells = read_event_table(os.fspath(location), options)
     header = cells.table.column_names
     series = names.first_named(header, names.ID)
-    sample = names.first_named(header, SAMPLE)
-    times = (name for name in header if names.is_time(name) and name != sample)
-    time = names.first_named(header, TIME) or next(times, None)
-    if not (time or (series and sample)):
+    time, sample = placing_columns(cells)
+    placing = time or ([sample] if series and sample else [])
+    if not placing:
         raise InputError(
             f"{table.name}: needs a column 'time', or 'series_id' and 'sample', "
             f"but has only {names.listed(header)}"
         )
-    at = time or sample
-    others = [name for name in header if name not in (series, at) and not names.is_index(name)]
-    columns = Columns.of(table, cells, [at], others, options)
+    others = [
+        name for name in header if name not in (series, *placing) and not names.is_index(name)
+    ]
+    columns = Columns.of(table, cells, placing, others, options)
     events = {"series_id": cells.ids([series])} if series else {}
     events["time" if time else "sample"] = columns.time(cells)
     for name, column in columns.others(cells).items():

@@ -9,11 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import InputError
+from ..readers.names import is_entity
 from .blocks import block_slices, map_blocks, reduce_blocks, take
-from .columns import usable
+from .columns import column_names, group_keys, usable
 from .curves import interpolate, invert
 from .originals import originals
 from .selection import find
+from .tables import as_dataset
 
 
 def to_series_time(ds: xr.Dataset, points: Mapping[str, float]) -> xr.Dataset:
@@ -34,7 +36,7 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
     """The events with their `template_time`, which is missing for one outside its series.
 
     Each event has a real `time` or else a `sample`, and a `series_id`. Without that column, an
-    event gets a row for each series that spans its time.
+    event gets a row for each series that spans its time and has its record, subject or the like.
     """
     unit, has_dates = "time" if "time" in events else "sample", ds.start.dtype.kind == "M"
     if unit == "sample" and not {"sample", "series_id"} <= set(events):
@@ -81,7 +83,7 @@ def _locate(points: dict[str, float], block: xr.Dataset) -> dict[str, np.ndarray
         (elapsed * 1e9).round().astype("m8[ns]") if start.dtype.kind == "M" else elapsed
     )
 
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for i, name in enumerate(points):
         found |= {f"{name}_sample": sample[:, i], f"{name}_time": time[:, i]}
     intervals = (f"{first}_to_{second}" for first, second in pairwise(points))
@@ -104,6 +106,8 @@ def _in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFr
     """A row for each event and series that spans it, and that series' position; -1 for none."""
     order = np.argsort(events.time.values)
     times = events.time.values[order]
+    owners = [name for name in column_names(ds) if name in events and is_entity(name)]
+    owner = np.asarray(group_keys(as_dataset(events[["time", *owners]]), owners))[order]
 
     def pairs(block: xr.Dataset) -> pd.DataFrame:
         first = np.searchsorted(times, block.start.values, "left")
@@ -111,9 +115,10 @@ def _in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFr
         rows = np.repeat(np.arange(len(count)), count)
         event = first[rows] + np.arange(len(rows)) - (count.cumsum() - count)[rows]
         found = {"row": block.series.values[rows], "series_id": block.series_id.values[rows]}
-        return pd.DataFrame(found, index=order[event])
+        same_owner = np.asarray(group_keys(block, owners))[rows] == owner[event]
+        return pd.DataFrame(found, index=order[event])[same_owner]
 
-    found = reduce_blocks(ds, ["start", "end", "series_id"], pairs, pd.concat)
+    found = reduce_blocks(ds, ["start", "end", "series_id", *owners], pairs, pd.concat)
     found = pd.DataFrame(index=range(len(events))).join(found).fillna({"row": -1, "series_id": ""})
     spanned = events.iloc[found.index].assign(series_id=found.series_id.values)
     return spanned.reset_index(drop=True), found.row.to_numpy(int)

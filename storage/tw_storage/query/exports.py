@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import PurePath
 from typing import IO
+from uuid import uuid4
 
 import fsspec
 import numpy as np
@@ -48,11 +49,11 @@ def writer_for(location: Location) -> Writer:
 def replacing(location: Location) -> Iterator[IO[bytes]]:
     """A file that takes the place of `location` once it is whole."""
     fs, path = fsspec.url_to_fs(os.fspath(location))
-    draft = f"{path}.{os.getpid()}.draft"
+    draft = f"{path}.{uuid4().hex}.draft"
     if fs.isdir(path):
         raise InputError(f"{location} is a folder: name a file")
     try:
-        with fsspec.open(fs.unstrip_protocol(draft), "wb") as file:
+        with fsspec.open(fs.unstrip_protocol(draft), "wb", expand=False) as file:
             yield file
         fs.mv(draft, path)
     finally:
@@ -99,7 +100,8 @@ def _npy(result: Result, file: IO[bytes]) -> None:
 def _records(frame: pd.DataFrame) -> np.ndarray:
     columns = [frame[name].to_numpy() for name in frame]
     columns = [column.astype(str) if column.dtype == object else column for column in columns]
-    return np.rec.fromarrays(columns, names=list(frame)).view(np.ndarray)
+    fields = [(name, column.dtype) for name, column in zip(frame, columns, strict=True)]
+    return np.rec.fromarrays(columns, fields).view(np.ndarray)
 
 
 def _table(frame: pd.DataFrame) -> pa.Table:

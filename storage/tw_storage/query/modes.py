@@ -1,5 +1,6 @@
 """The main ways in which series differ: principal components of amplitude or of phase."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -29,9 +30,9 @@ def principal_modes(
     dims, shape = curves.dims[1:], curves.shape[1:]
     scale = np.array(ds.attrs["channel_scales"])[:, None] if kind == "amplitude" else 1.0
     rows = sample_rows(ds, max(rows_within(curves, SAMPLE_VALUES // 2), count + 1)).index.values
-    most = min(len(rows) - 1, np.prod(shape))
+    most = min(len(rows) - 1, math.prod(shape))
     if not 1 <= count <= most:
-        raise InputError(f"{len(rows)} aligned series have {max(most, 0)} modes, not {count}")
+        raise InputError(f"the number of modes of these series is {max(most, 0)}, not {count}")
 
     sample = take(ds[[name]], rows)[name].compute()
     average = sample.mean("series", dtype=float).values

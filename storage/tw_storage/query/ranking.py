@@ -15,7 +15,8 @@ from .columns import group_keys, sources, usable, with_results
 from .sampling import sample_rows
 from .selection import select
 
-DISTANCES = {"shape": "amplitude_distance", "timing": "phase_distance"}
+Kind = Literal["shape", "timing"]
+DISTANCES: dict[Kind, str] = {"shape": "amplitude_distance", "timing": "phase_distance"}
 
 _SAMPLE_ROWS = 200_000
 _SAMPLE_PER_GROUP = 1000
@@ -26,7 +27,7 @@ _LEAST_SPREAD = 1e-6
 
 def outliers(
     ds: xr.Dataset,
-    kind: Literal["shape", "timing"] = "shape",
+    kind: Kind = "shape",
     *,
     count: int = 10,
     by: str | Sequence[str] = "group",

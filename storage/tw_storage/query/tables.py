@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
 
 from .blocks import block_slices, take
 
-Result = xr.Dataset | xr.DataArray | pd.DataFrame
+Result: TypeAlias = xr.Dataset | xr.DataArray | pd.DataFrame
 
 _ROWS_AT_ONCE = 2**18
 _LEADING = ("series_id", "label", "group")
@@ -42,7 +43,7 @@ def frames(result: Result) -> Iterator[pd.DataFrame]:
             frame = frame.reset_index().drop(columns="series", errors="ignore")
             leading = [
                 name
-                for name in (*_LEADING, *sorted(block.coords.keys() - dims), *dims)
+                for name in (*_LEADING, *sorted(block.coords.keys() - dims, key=str), *dims)
                 if name in frame
             ]
             yield frame[list(dict.fromkeys([*leading, *frame]))]

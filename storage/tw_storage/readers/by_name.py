@@ -151,7 +151,7 @@ def _complete_long(
 def _time(columns: Unassigned) -> list[str]:
     times = _times(columns)
     dates = [name for name in times if columns.kind(name) == "time"]
-    clocks = list(filter(columns.is_clock, dates))
+    clocks = list(filter(columns.cells.is_clock, dates))
     if len(dates) == 2 and len(clocks) == 1:
         return [*(name for name in dates if name not in clocks), *clocks]
     return times[:1]

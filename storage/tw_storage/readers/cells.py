@@ -69,6 +69,9 @@ class Cells:
     def text(self, name: str) -> Column:
         return to_text(self.table[name])
 
+    def is_clock(self, name: str) -> bool:
+        return share_matching(self.table[name].cast(pa.string()), r"^\s*\d+:\d\d") > 0.5
+
     def ids(self, names: Sequence[str]) -> Column | None:
         """Several columns make one id, such as 'anna/3'."""
         parts = [to_text(self.table[name]) for name in names]

@@ -36,23 +36,33 @@ def read_event_table(location: str, options: ReadOptions) -> tuple[Table, Cells]
     return table, replace(blocks[0], table=joined([cells.table for cells in blocks]), rows=rows)
 
 
+def placing_columns(cells: Cells) -> tuple[list[str], str | None]:
+    """The columns that give each event's time, which may be a date and a clock, and its sample."""
+    header = cells.table.column_names
+    sample, date = names.first_named(header, SAMPLE), names.first_named(header, ["date"])
+    times = (name for name in header if names.is_time(name) and name not in (sample, date))
+    time = names.first_named(header, TIME) or next(times, date)
+    if date and time and cells.is_clock(time):
+        return [date, time], sample
+    return [time] if time else [], sample
+
+
 def read_events(location: str, recordings: Recordings, options: ReadOptions) -> dict[str, Events]:
     """The events of each record that has some."""
     table, cells = read_event_table(location, options)
     header = cells.table.column_names
 
-    sample = names.first_named(header, SAMPLE)
-    times = (name for name in header if names.is_time(name) and name != sample)
-    time = names.first_named(header, TIME) or next(times, None)
-    at_name = time if time and (recordings.like.timed or not sample) else sample
-    if at_name is None:
+    time, sample = placing_columns(cells)
+    by_sample = sample is not None and not (time and recordings.like.timed)
+    placing = [sample] if sample and by_sample else time
+    if not placing:
         raise InputError(f"{table.name}: needs a column 'time' or 'sample' that places each event")
     label = names.first_named(header, LABEL)
     record = _record_columns(header, recordings, options)
-    others = [n for n in header if n not in (at_name, label, *record) and not names.is_index(n)]
-    columns = Columns.of(table, cells, [at_name], others, options)
+    others = [n for n in header if n not in (*placing, label, *record) and not names.is_index(n)]
+    columns = Columns.of(table, cells, placing, others, options)
     at = columns.time(cells)
-    if at_name == sample:
+    if by_sample:
         if (fraction := at % 1 != 0).any():
             raise cells.error(fraction.argmax(), f"{sample} is not a whole number")
         at = at.astype(np.int64)
@@ -60,13 +70,13 @@ def read_events(location: str, recordings: Recordings, options: ReadOptions) -> 
     owner = np.asarray(cells.ids(record) or pa.repeat(recordings.names[0], len(cells)))
     order = np.lexsort((at, np.unique(owner, return_inverse=True)[1]))
     if (twice := (np.diff(at[order]) == 0) & (owner[order][1:] == owner[order][:-1])).any():
-        raise cells.error(order[twice.argmax() + 1], f"duplicate event at this {at_name}")
+        raise cells.error(order[twice.argmax() + 1], f"duplicate event at this {placing[-1]}")
     labels = np.asarray(cells.text(label)) if label else None
     facts = {name: np.asarray(column) for name, column in columns.others(cells).items()}
     by_owner = {
         owner[own[0]]: Events(
             at[own],
-            at_name == sample,
+            by_sample,
             None if labels is None else labels[own],
             {name: column[own] for name, column in facts.items()},
         )

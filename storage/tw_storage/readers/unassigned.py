@@ -53,9 +53,6 @@ class Unassigned:
     def has_fractions(self, name: str) -> bool:
         return share_matching(self.cells.table[name].cast(pa.string()), r"[.,]\d*[1-9]") > 0.5
 
-    def is_clock(self, name: str) -> bool:
-        return share_matching(self.cells.table[name].cast(pa.string()), r"^\s*\d+:\d\d") > 0.5
-
     def distinct(self, columns: list[str]) -> int:
         return len(self.cells.table.group_by(columns, use_threads=False).aggregate([]))
 

@@ -69,6 +69,16 @@ def test_events_without_ids_go_to_each_series_that_spans_them(case):
     assert placed.event.nunique() == 50
 
 
+def test_events_without_ids_keep_to_their_subject(dated):
+    events = pd.DataFrame({"time": dated.start[[5, 5]], "subject": [dated.subject[5], 99]})
+    assert list(tw.to_template_time(dated.ds, events).series_id) == ["s5", ""]
+
+
+def test_a_date_and_a_clock_make_one_time(tmp_path):
+    (tmp_path / "events.csv").write_text("Date,Time\n14.03.2024,9:05\n")
+    assert list(tw.load_events(tmp_path / "events.csv").time) == [pd.Timestamp("2024-03-14 09:05")]
+
+
 def test_what_lies_outside_a_series_is_missing(dated):
     events = pd.DataFrame({"series_id": ["s5", "s5", "s5", "s12"], "sample": [-1, 19, 20, 3]})
     assert_array_equal(

@@ -145,7 +145,7 @@ def test_modes_equal_numpy(case, kind):
         (lambda ds: tw.outliers(ds, count=0), "at least 1"),
         (lambda ds: tw.neighbours(ds, np.zeros(3)), r"the shape \(2, 9\)"),
         (lambda ds: tw.neighbours(ds, np.full((2, 9), np.nan)), "has no values"),
-        (lambda ds: tw.principal_modes(ds, count=99), "have 18 modes, not 99"),
+        (lambda ds: tw.principal_modes(ds, count=99), "is 18, not 99"),
     ],
 )
 def test_a_faulty_query_is_named(dated, query, message):
