@@ -1,6 +1,5 @@
 """Run a function of tensors over NumPy series of any number, a batch at a time."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,42 +8,57 @@ from torch import Tensor
 
 from .series import Series
 
-# Samples per batch: a CPU's work stays in its cache, and a GPU's hides the cost of launching it.
+CPU = torch.device("cpu")
+# Samples per batch: enough to hide the cost of each call, and on a CPU few enough to stay in cache.
 BATCH_SAMPLES = {"cpu": 2**19, "cuda": 2**23}
 
+# glibc returns freed memory to the system between batches, and faulting it in again costs a fifth
+# of the time. Once one large block has been freed, it keeps twice that much at hand.
+torch.empty(31 * 2**20, dtype=torch.uint8)
 
-def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
-    with warnings.catch_warnings():
-        # Nothing here writes to its input, so memory maps and other read-only arrays are safe.
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return torch.from_numpy(np.ascontiguousarray(array)).to(device)
+
+def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
+    tensor = torch.from_numpy(np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE"]))
+    return tensor if device == CPU else tensor.pin_memory().to(device, non_blocking=True)
 
 
 @torch.inference_mode()
 def map_batches(
-    function: Callable[[Tensor, Tensor], Sequence[Tensor]],
+    function: Callable[..., Sequence[Tensor]],
     series: Series,
-    lengths_of: Callable[[np.ndarray, slice], np.ndarray],
+    inputs: Callable[[np.ndarray, slice], Sequence[np.ndarray]],
     template_length: int,
     device: torch.device,
 ) -> list[np.ndarray]:
-    """Call `function(signal, lengths)` on each batch, and join each of its results by row."""
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    """Call `function(signal, *inputs(signal, rows))` on each batch, and join its results by row.
+
+    The first of those inputs is the series' lengths.
+    """
     outputs: list[np.ndarray] = []
     dtype = series.dtype
     for rows in series.batches(BATCH_SAMPLES[device.type], template_length):
         signal = series.padded(rows).astype(dtype, copy=False)
-        lengths = lengths_of(signal, rows)
-        if (short := lengths.max() - signal.shape[2]) > 0:
-            signal = np.pad(signal, ((0, 0), (0, 0), (0, short)), constant_values=np.nan)
-        signal = signal[:, :, : max(1, lengths.max())]
-        results = function(to_tensor(signal, device), to_tensor(lengths, device))
-        if not outputs:
-            dtypes = [result[:0].cpu().numpy().dtype for result in results]
-            outputs = [
-                np.empty((len(series), *r.shape[1:]), d)
-                for r, d in zip(results, dtypes, strict=True)
-            ]
+        lengths, *others = inputs(signal, rows)
+        longest = max(2, lengths.max())
+        if longest > signal.shape[2]:
+            signal = np.pad(
+                signal, ((0, 0), (0, 0), (0, longest - signal.shape[2])), constant_values=np.nan
+            )
+        batch = (to_tensor(part, device) for part in (signal[:, :, :longest], lengths, *others))
+        results = [_to_host(result) for result in function(*batch)]
+        if len(signal) == len(series):
+            return [result.numpy() for result in results]
+        outputs = outputs or [
+            np.empty((len(series), *r.shape[1:]), r.numpy().dtype) for r in results
+        ]
         for output, result in zip(outputs, results, strict=True):
             torch.from_numpy(output[rows]).copy_(result)
     return outputs
+
+
+def _to_host(tensor: Tensor) -> Tensor:
+    return (
+        torch.empty_like(tensor, device=CPU, pin_memory=True).copy_(tensor)
+        if tensor.is_cuda
+        else tensor
+    )

@@ -6,7 +6,8 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from .architecture import Architecture
-from .network import Flow, Network
+from .flow import Flow
+from .network import Network
 from .recipe import TUNE
 from .warps import cosines
 

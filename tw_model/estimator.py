@@ -26,6 +26,8 @@ from .settings import Settings
 from .training import CHECKPOINT_ROUNDS, ROUND_STEPS, Training
 from .warps import basis
 
+Progress = Callable[[int, int], None]
+
 
 class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Learns to align series of one kind, then aligns any such series in one forward pass.
@@ -66,11 +68,11 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike | None = None, *, progress: Progress | None = None) -> Self:
         """Train on X. A label of None, NaN or "" marks an unlabelled series."""
         series = Series.parse(X)
         labels, classes = encode_labels(y, len(series))
-        self.fit_collection(InMemory(series, classes, self.fixed_window))
+        self.fit_collection(InMemory(series, classes, self.fixed_window), progress)
         if len(labels):
             self.classes_ = labels
         elif self.n_clusters:
@@ -80,7 +82,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     def fit_collection(
         self,
         collection: Collection,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
         save_checkpoint: Callable[[bytes], None] | None = None,
         checkpoint: bytes | None = None,
     ) -> Self:
@@ -118,6 +120,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         calibration.average(aligner, reader)
         clusters = [str(k) for k in range(self.n_clusters or 0)]
         self.classes_ = np.array(reader.labels or clusters or ["all"])
+        self.batch_size_ = training.trainer.batch_size * parallel.n_workers()
         self.n_series_ = len(reader.collection)
         self.window_ = reader.collection.median_length
         self.baseline_ = calibration.baseline(aligner, reader)
@@ -272,10 +275,10 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         series: Series,
         lengths: np.ndarray | None = None,
     ) -> list[np.ndarray]:
-        def lengths_of(signal: np.ndarray, rows: slice) -> np.ndarray:
+        def lengths_of(signal: np.ndarray, rows: slice) -> list[np.ndarray]:
             if lengths is not None:
-                return np.maximum(lengths[rows], self.window_ * self.fixed_window)
-            return series.widths(rows) if self.fixed_window else observed_lengths(signal)
+                return [np.maximum(lengths[rows], self.window_ * self.fixed_window)]
+            return [series.widths(rows) if self.fixed_window else observed_lengths(signal)]
 
         device = self._device()
         if self.aligner_.device != device:

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .augment import Batch
-from .network import Architecture, Flow
+from .architecture import Architecture
+from .flow import Flow
 from .parallel import sum_over_workers
 from .recipe import TUNE
 from .warps import basis, compose, identity, interpolate, invert
@@ -80,7 +81,7 @@ class PaperObjective(Objective):
             sums, counts = sum_over_workers(class_totals(aligned, weight, classes, n_classes))
             self.templates.copy_(torch.where(counts > 0, sums / counts, self.templates))
         squares = (weight * (aligned - self.templates[classes]).square()).sum((1, 2))
-        prior = sum(((slopes @ self.precision) * slopes).sum() * 40**2 for slopes in flow.slopes)
+        prior = sum(((slopes @ self.precision) * slopes).sum() * 40**2 for slopes, _ in flow.fields)
         return (squares / sizes[classes]).sum() + prior / sizes.sum()
 
 
@@ -90,13 +91,19 @@ class DefaultObjective(Objective):
     def forward(self, batch: Batch, flow: Flow, progress: Tensor) -> Tensor:
         t = self.t
         n = len(batch.known)
-        knots = flow.warps[-1]
+        blockwise = flow.blockwise_warps()
+        knots = flow.warps[-1] if t.full_data else blockwise[-1]
         aligned, weight = self.warp(batch.series, batch.observed, knots)
         started = (progress >= t.start).float()
         n_classes = len(self.templates)
         classes = batch.classes.clamp(min=0)
         if n_classes > 1:
-            distances = self.distances(aligned, weight)
+            distances = self.distances(
+                aligned
+                if t.full_data
+                else self.warp(batch.series, batch.observed, flow.warps[-1])[0],
+                weight,
+            )
             classes = batch.classes.where(batch.classes >= 0, distances[:n].argmin(1).repeat(3))
         templates = self.templates[classes]
 
@@ -115,7 +122,9 @@ class DefaultObjective(Objective):
         loss = t.w_data * started * (misfit[: 2 * n] + floor).log().sum() / 2
 
         if n_classes > 1:
-            logits = -t.tau * (distances + floor).log()
+            logs = (distances + floor).log()
+            contrast = logs[:n].detach().var(1).mean().sqrt()
+            logits = -t.tau * logs * (0.5 / contrast.clamp(0.02, 0.5)) ** t.adapt
             errors = F.cross_entropy(
                 logits,
                 batch.classes,
@@ -131,7 +140,7 @@ class DefaultObjective(Objective):
                 / 2
             )
 
-        log_slopes = (knots[: 2 * n].diff() * self.shape.cells).log()
+        log_slopes = (flow.warps[-1][: 2 * n].diff() * self.shape.cells).log()
         loss = (
             loss
             + (
@@ -149,7 +158,7 @@ class DefaultObjective(Objective):
         )
         salience = salience[classes[2 * n :]]
         target = invert(batch.known, identity(knots.shape[1], knots).expand(n, -1))
-        errors = (torch.stack(flow.warps)[:, 2 * n :] - target) * self.shape.length
+        errors = (torch.stack(blockwise)[:, 2 * n :] - target) * self.shape.length
         spread = (errors.abs() * salience).sum(2)
         known = (spread + t.soft).log().sum(1)
         loss = loss + t.w_known * (known[-1] + known[:-1].mean() * t.deep)

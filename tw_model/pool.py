@@ -12,8 +12,6 @@ from .aligner import Aligner
 from .batching import to_tensor
 from .collection import Block, BlockReader, is_held_out
 
-CPU = torch.device("cpu")
-
 
 class Examples(NamedTuple):
     """Series as the network reads them."""
@@ -38,7 +36,7 @@ def draw(reader: BlockReader, blocks: np.ndarray, capacity: int, seed: int) -> I
     random = np.random.default_rng(seed)
     met: set[int] = set()
     for block in reader.read(blocks):
-        usable = (prepare.diagnose(to_tensor(block.signal, CPU)) == prepare.OK).numpy()
+        usable = (prepare.diagnose(to_tensor(block.signal)) == prepare.OK).numpy()
         block = Block(*(part[usable] for part in block))
         keep = (random.random(len(block.rows)) < share) & ~is_held_out(block.rows, len(collection))
         for found, row in zip(*np.unique(block.classes, return_index=True), strict=True):
@@ -52,7 +50,7 @@ def draw(reader: BlockReader, blocks: np.ndarray, capacity: int, seed: int) -> I
 def to_examples(blocks: Iterable[Block], aligner: Aligner) -> Examples | None:
     parts = []
     for block in blocks:
-        series = aligner.network_input(to_tensor(block.signal, CPU), to_tensor(block.lengths, CPU))
+        series = aligner.network_input(to_tensor(block.signal), to_tensor(block.lengths))
         observed = (~series.isnan()).float()
         parts.append((prepare.fill_gaps(series), observed, torch.from_numpy(block.classes)))
     return Examples(*map(torch.cat, zip(*parts, strict=True))) if parts else None

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,6 +30,18 @@ def diagnose(signal: Tensor) -> Tensor:
     status[doubtful[n_observed == 0]] = ALL_MISSING
     status[((high == torch.inf) | (low == -torch.inf)).any(1)] = INFINITE
     return status
+
+
+def channel_units(signals: list[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and standard deviation (channel, 1); 1 for a channel that never varies."""
+    units = []
+    for channel in range(signals[0].shape[1]):
+        values = np.concatenate([signal[:, channel].ravel() for signal in signals], dtype=float)
+        values = values[~np.isnan(values)]
+        varies = values.size and values.min() < values.max()
+        units.append((values.mean(), values.std()) if varies else (values[:1].sum(), 1.0))
+    offset, scale = torch.tensor(units, dtype=torch.float64).T[:, :, None]
+    return offset.clone(), scale.clone()
 
 
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:

@@ -1,7 +1,12 @@
 """What a user can choose about a model. Free of torch, so that the CLI can list it at once."""
 
+import re
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal
+
+# Beyond this, float32 could not keep every warp strictly increasing.
+MAX_TEMPLATE_LENGTH = 2**15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +37,22 @@ class Settings:
     """'cpu', 'cuda', 'cuda:1', ... Default: CUDA when there is a GPU."""
     random_state: int | None = 0
     """The seed of every random choice in training."""
+
+    def __post_init__(self) -> None:
+        minimums = {"template_length": 2, "n_clusters": 1, "steps": 1, "batch_size": 1}
+        for name, least in minimums.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and value >= least):
+                raise ValueError(
+                    f"{name} must be a whole number of at least {least}, not {value!r}."
+                )
+        if (self.template_length or 0) > MAX_TEMPLATE_LENGTH:
+            raise ValueError(f"template_length can be at most {MAX_TEMPLATE_LENGTH:,}.")
+        if self.objective not in ("default", "paper"):
+            raise ValueError(f"objective must be 'default' or 'paper', not {self.objective!r}.")
+        if not (self.lambda_var > 0 and self.lambda_smooth > 0):
+            raise ValueError("lambda_var and lambda_smooth must be positive.")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise ValueError(
+                f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {self.device!r}."
+            )

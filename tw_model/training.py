@@ -63,7 +63,7 @@ class Training:
         shape = Architecture.for_series(len(drivers), length, settings.free_ends)
         aligner = Aligner(shape, n_channels, n_classes)
         aligner.drivers.copy_(torch.tensor(drivers))
-        aligner.offset, aligner.scale = _channel_units(blocks)
+        aligner.offset, aligner.scale = prepare.channel_units([block.signal for block in blocks])
         self.preparer = copy.deepcopy(aligner)
         seeds = to_examples(blocks, aligner)
         assert seeds
@@ -165,15 +165,3 @@ class Training:
         state = safetensors.torch.load(checkpoint)
         self.history = state.pop("history").tolist()
         self.trainer.load_state_dict(state)
-
-
-def _channel_units(blocks: list[Block]) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and standard deviation; 1 for the latter where it never varies."""
-    units = []
-    for channel in range(blocks[0].signal.shape[1]):
-        values = np.concatenate([block.signal[:, channel].ravel() for block in blocks], dtype=float)
-        values = values[~np.isnan(values)]
-        varies = values.size and values.min() < values.max()
-        units.append((values.mean(), values.std()) if varies else (values[:1].sum(), 1.0))
-    offset, scale = torch.tensor(units, dtype=torch.float64).T[:, :, None]
-    return offset.clone(), scale.clone()

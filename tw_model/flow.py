@@ -1,0 +1,71 @@
+"""From the blocks' velocity fields to warps: the Euler steps of a flow."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .warps import compose, from_slopes, identity
+
+# A block's slopes aⁱ lie in (0, MAX_SLOPE), so no weights can make its step flat or vertical.
+MAX_SLOPE = 40.0
+# The share of the identity in every warp. It keeps neighbouring samples apart in float32.
+MIN_SLOPE = 0.02
+
+
+class Field(NamedTuple):
+    """A continuous piecewise-affine velocity field. Rescaling cancels its offset, so it has none."""
+
+    steepness: Tensor
+    """The slopes a¹…aᴺ as fractions of MAX_SLOPE."""
+    ends: Tensor | None
+    """With free ends, what it adds to the whole warp's shift and stretch."""
+
+    @classmethod
+    def from_output(cls, output: Tensor, cells: int) -> "Field":
+        if output.shape[1] == cells:
+            return cls(output.sigmoid(), None)
+        return cls(output[:, :cells].sigmoid(), output[:, cells:])
+
+
+class Motion(NamedTuple):
+    """What some fields have done so far: a warp with fixed ends, and a shift and stretch of it."""
+
+    bend: Tensor
+    ends: Tensor | None
+
+    def warp(self) -> Tensor:
+        warp = self.bend.lerp(identity(self.bend.shape[1], self.bend), MIN_SLOPE)
+        if self.ends is None:
+            return warp
+        shift, stretch = (torch.tanh(2 * self.ends) / 2).chunk(2, 1)
+        return (warp - 0.5) * stretch.exp() + 0.5 + shift
+
+    def detach(self) -> "Motion":
+        return Motion(self.bend.detach(), None if self.ends is None else self.ends.detach())
+
+
+def advance(motion: Motion | None, field: Field) -> Motion:
+    """Add one step id + v, rescaled to [0, 1]: its slope in cell i is proportional to 1 + aⁱ."""
+    step = from_slopes(field.steepness + 1 / MAX_SLOPE)
+    if motion is None:
+        return Motion(step, field.ends)
+    return Motion(
+        compose(motion.bend, step), None if field.ends is None else motion.ends + field.ends
+    )
+
+
+class Flow(NamedTuple):
+    """What the blocks made of a batch."""
+
+    fields: list[Field]
+    warps: list[Tensor]
+    """γ₁…γ_L at the knots."""
+
+    def blockwise_warps(self) -> list[Tensor]:
+        """The same warps, but the gradient of each reaches only the field that was added last."""
+        motion, warps = None, []
+        for field in self.fields:
+            motion = advance(motion and motion.detach(), field)
+            warps.append(motion.warp())
+        return warps
