@@ -91,6 +91,16 @@ def test_noise_has_nothing_to_align(tmp_path, n_series, smoothing):
     assert ("No series were held out" in found.page) == (n_series < 1000)
 
 
+def test_a_model_that_leaves_timing_alone_has_missed_it():
+    def leave(series, lengths):
+        warp = np.tile(np.linspace(0, 1, 128), (len(series), 1))
+        return SimpleNamespace(aligned=series, warp=warp)
+
+    model = SimpleNamespace(align=leave, scale_=np.ones(1))
+    series = generate(BEATS["normal"], 50, seed=0)[:, None]
+    assert judge(model, series, np.zeros(50), held_out=True).finding == "missed"
+
+
 def test_warps_that_squeeze_a_peak_away_are_a_collapse():
     time = np.linspace(0, 1, 128)
 
@@ -103,7 +113,7 @@ def test_warps_that_squeeze_a_peak_away_are_a_collapse():
 
     peaks = np.exp(-(((time - np.linspace(0.3, 0.7, 50)[:, None]) / 0.03) ** 2))[:, None]
     model = SimpleNamespace(align=squeeze, scale_=np.ones(1))
-    assert judge(model, peaks, np.zeros(50), held_out=True).evidence.is_collapsed
+    assert judge(model, peaks, np.zeros(50), held_out=True).finding == "collapse"
 
 
 def test_a_few_series_get_a_page_but_no_verdict(beats, tmp_path):

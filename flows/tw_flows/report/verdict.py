@@ -15,20 +15,21 @@ if TYPE_CHECKING:
 
 FEWEST_SERIES = 8
 
-# Surrogates match noise closely, not exactly: noise of many kinds leads its own by up to these.
+# Surrogates match noise closely, not exactly, so very smooth or skewed noise has a small lead.
 _MODEL_MARGIN = 0.1
 _PAIRS_MARGIN = 0.2
-_LEAST_SHARED = 0.2
 
+_LEAST_SHARED = 0.2
 _SQUEEZE = 5
 _MOST_SQUEEZED = 0.25
 _LEAST_KEPT = 0.5
 
-Finding = Literal["timing", "unconfirmed", "collapse", "nothing", "too few"]
+Finding = Literal["timing", "unconfirmed", "collapse", "missed", "nothing", "too few"]
 HEADLINES: dict[Finding, str] = {
     "timing": "Timing explains {gain:.0%} of the variance in shape between series.",
     "unconfirmed": "Timing may explain up to {gain:.0%} of the variance in shape between series.",
     "collapse": "Do not trust this alignment: it squeezes features away.",
+    "missed": "Do not trust this alignment: the series differ in timing, but the model misses it.",
     "nothing": "There is nothing to align: timing explains no more here than it does in noise.",
     "too few": "There are too few series in each group to judge the alignment.",
 }
@@ -37,8 +38,8 @@ HEADLINES: dict[Finding, str] = {
 @dataclass(frozen=True)
 class Evidence:
     model: Comparison
-    pairs: Comparison | None
-    """The same test without the model, for series that it may have learned by heart."""
+    pairs: Comparison
+    """The same test without the model, which can have learned its training series by heart."""
     shared: float
     """The share of the series' variation over time that their groups' naive means have too."""
     kept: float
@@ -47,13 +48,8 @@ class Evidence:
     """The share of the series' time that is compressed at least five times."""
 
     @property
-    def is_confirmed(self) -> bool:
-        return self.pairs is None or self.pairs.exceeds(_PAIRS_MARGIN)
-
-    @property
-    def is_noise(self) -> bool:
-        has_structure = self.is_confirmed or self.shared > _LEAST_SHARED
-        return not (has_structure and self.model.exceeds(_MODEL_MARGIN))
+    def beats_noise(self) -> bool:
+        return self.model.exceeds(_MODEL_MARGIN)
 
     @property
     def is_collapsed(self) -> bool:
@@ -68,13 +64,18 @@ class Verdict:
 
     @property
     def finding(self) -> Finding:
-        if self.evidence is None:
+        if (evidence := self.evidence) is None:
             return "too few"
-        if self.evidence.is_noise:
+        has_timing = evidence.pairs.exceeds(_PAIRS_MARGIN) or (
+            evidence.beats_noise and self.held_out
+        )
+        if not has_timing and evidence.shared < _LEAST_SHARED:
             return "nothing"
-        if self.evidence.is_collapsed:
+        if evidence.is_collapsed:
             return "collapse"
-        return "timing" if self.evidence.is_confirmed else "unconfirmed"
+        if evidence.beats_noise:
+            return "timing" if has_timing else "unconfirmed"
+        return "missed" if has_timing else "nothing"
 
     def __str__(self) -> str:
         return HEADLINES[self.finding].format(gain=self.evidence and self.evidence.model.gain)
@@ -94,7 +95,7 @@ def judge(model: "ResNetTW", series: np.ndarray, groups: np.ndarray, *, held_out
     residual = _variation((series - group_means(series, group)) / scale).sum()
     evidence = Evidence(
         model=compare(partial(_errors, model), series, group),
-        pairs=None if held_out else compare(match_pairs, series / scale, group),
+        pairs=compare(match_pairs, series / scale, group),
         # Each mean has used up one series' worth of noise.
         shared=1 - residual / (len(series) - len(set(group))) / variation,
         kept=_variation(aligned / scale).mean() / variation,

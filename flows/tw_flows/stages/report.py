@@ -56,15 +56,21 @@ def report(aligned: Location, out: Location, *, model: Location | None = None) -
 
 
 def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
-    size = int(np.clip(rows_within(ds.aligned, _JUDGED_VALUES), _FEWEST_JUDGED, _MOST_JUDGED))
-    unseen = ds.isel(series=_unseen(ds.series.values, series, model))
-    held_out = unseen.sizes["series"] >= _FEWEST_JUDGED
-    judged = unseen if held_out else ds
-    drawn = sample_rows(judged, size, by=["group"])
-    sample = unaligned(judged.isel(series=drawn.index.values)).values[
-        :, channel_order(series, model)
-    ]
-    return judge(model, sample, drawn.group.to_numpy(), held_out=held_out)
+    size = int(np.clip(rows_within(ds.aligned, _JUDGED_VALUES), 2 * _FEWEST_JUDGED, _MOST_JUDGED))
+    channels = channel_order(series, model)
+
+    def judge_on(rows: xr.Dataset, *, held_out: bool) -> Verdict:
+        drawn = sample_rows(rows, size, by=["group"])
+        sample = unaligned(rows.isel(series=drawn.index.values)).values
+        return judge(model, sample[:, channels], drawn.group.to_numpy(), held_out=held_out)
+
+    unseen = _unseen(ds.series.values, series, model)
+    verdict = judge_on(ds.isel(series=unseen), held_out=True)
+    return (
+        verdict
+        if verdict.n_series >= _FEWEST_JUDGED or unseen.all()
+        else judge_on(ds, held_out=False)
+    )
 
 
 def _unseen(rows: np.ndarray, series: SeriesStore, model: "ResNetTW") -> np.ndarray:

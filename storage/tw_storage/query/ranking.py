@@ -76,15 +76,16 @@ def neighbours(
         )
     if not (observed := np.isfinite(target).sum()):
         raise InputError("the series to find neighbours of has no values")
-    weight = np.asarray(ds.attrs["channel_scales"]) ** -2.0
+    scale = np.array(ds.attrs["channel_scales"], ds.aligned.dtype)[:, None]
 
     def distance(block: xr.Dataset) -> np.ndarray:
         difference = block.aligned.values - target
+        difference /= scale
         missing = np.isnan(difference)
         difference[missing] = 0
         shared = target.size - np.count_nonzero(missing, axis=(1, 2))
         candidate = (2 * shared >= observed) & ~np.isin(block.id_hash.values, own_hash)
-        squares = np.vecdot(difference, difference) @ weight
+        squares = np.vecdot(difference, difference).sum(axis=1)
         return np.sqrt(squares / np.where(candidate, shared, np.nan))
 
     searched = ds if among is None else among
