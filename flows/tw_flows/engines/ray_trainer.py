@@ -18,12 +18,14 @@ from .ray_job import Job, Result
 
 RESTARTS = 5
 """How often a run goes on after losing a worker."""
-_WAITS_FOR_ROOM = 4
-"""Ray waits a minute at a time for resources that are busy or gone."""
+_START_SECONDS = 180
+"""For room on the cluster, and for imports. A busy machine needs more than Ray's one minute."""
+_START_RETRIES = 2
 _REPORT_SECONDS = 0.2
 
 
 def fit(job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
+    os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", str(_START_SECONDS))
     # The job keeps its own checkpoint, so that it also resumes without Ray. This folder only gets
     # Ray's bookkeeping, and no worker needs to see it.
     with TemporaryDirectory() as scratch:
@@ -36,7 +38,7 @@ def fit(job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
             run_config=RunConfig(
                 storage_path=scratch,
                 failure_config=FailureConfig(
-                    max_failures=RESTARTS, controller_failure_limit=_WAITS_FOR_ROOM
+                    max_failures=RESTARTS, controller_failure_limit=_START_RETRIES
                 ),
             ),
         )
