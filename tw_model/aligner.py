@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from . import prepare
-from .network import Architecture, Network
+from .architecture import Architecture
+from .network import Network
 from .warps import basis, identity
 
 
@@ -62,13 +63,16 @@ class Aligner(nn.Module):
             series = series[:, self.drivers]
         return series.clamp_(-prepare.CLIP, prepare.CLIP)
 
+    def knots(self, signal: Tensor, lengths: Tensor) -> list[Tensor]:
+        """γ₁…γ_L at the knots, before the template is centred."""
+        return self.network(prepare.fill_gaps(self.network_input(signal, lengths))).warps
+
     def warps(
         self, signal: Tensor, lengths: Tensor, n_last: int = 1
     ) -> tuple[list[Tensor], Tensor]:
         """The warps after each of the last `n_last` blocks, and each series' status."""
         status = prepare.diagnose(signal)
-        flow = self.network(prepare.fill_gaps(self.network_input(signal, lengths)))
-        warps = [knots @ self.expansion for knots in flow.warps[-n_last:]]
+        warps = [knots @ self.expansion for knots in self.knots(signal, lengths)[-n_last:]]
         if status.any():
             for warp in warps:
                 warp[status != prepare.OK] = identity(self.shape.length, warp)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from .recipe import TUNE
-
 
 @dataclass(frozen=True)
 class Architecture:
@@ -24,19 +22,20 @@ class Architecture:
 
     @classmethod
     def for_series(cls, n_channels: int, length: int, free_ends: bool) -> "Architecture":
-        stride = max(1, min(TUNE.stride, length // 12))
-        pooling = [max(1, round(length / stride / (16 if length <= 224 else TUNE.positions)))]
+        """The first block sees 16 or 32 points, and each later one at most four times as many."""
+        stride = max(1, min(8, length // 12))
+        pooling = [max(1, round(length / stride / (16 if length <= 224 else 32)))]
         if length > 384:
-            pooling.append(2)
             if pooling[0] > 4:
-                pooling.insert(1, round((2 * pooling[0]) ** 0.5))
+                pooling.append(round((2 * pooling[0]) ** 0.5))
+            pooling.append(2)
         return cls(
             n_channels,
             length,
             free_ends,
-            cells=max(2, min(length // 3, TUNE.cells if length <= 1024 else 2 * TUNE.cells)),
-            width=TUNE.width if length * n_channels <= 640 else TUNE.wide,
-            filters=TUNE.filters if n_channels == 1 else 2 * TUNE.filters,
+            cells=max(2, min(length // 3, 32 if length <= 1024 else 64)),
+            width=64 if length * n_channels <= 640 else 96,
+            filters=8 if n_channels == 1 else 16,
             stride=stride,
             pooling=tuple(pooling),
             halvings=(0, 0) if length < 96 else (1, 0) if length <= 224 else (2, 1),

@@ -1,10 +1,19 @@
 """The convolutional embedding, at each of the resolutions that the blocks read."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .architecture import Architecture
+
+
+class Grid(NamedTuple):
+    """Where a level's points lie, in samples of the series."""
+
+    first: float
+    step: int
 
 
 class Embedding(nn.Module):
@@ -24,9 +33,8 @@ class Embedding(nn.Module):
             self.register_buffer(
                 f"pool{factor}", _triangle(factor, shape.filters), persistent=False
             )
-        # The sample on which each level's first point is centred, and the samples between points.
-        self.grids = [(k * stride + (k > 1) * stride / 2 - 0.5, k * stride) for k in shape.pooling]
-        self.grids += [((2**h - 1) / 2, 2**h) for h in shape.halvings]
+        self.grids = [Grid((k + (k > 1) / 2) * stride - 0.5, k * stride) for k in shape.pooling]
+        self.grids += [Grid((2**h - 1) / 2, 2**h) for h in shape.halvings]
 
     def forward(self, series: Tensor) -> list[Tensor]:
         shape = self.shape

@@ -11,20 +11,27 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from . import calibration, parallel, persistence
+from . import persistence
 from .aligner import Aligner, Alignment
-from .batching import map_batches
-from .collection import BlockReader, Collection, InMemory, is_held_out
+from .architecture import Architecture
+from .batching import CPU, map_batches, to_tensor
+from .collection import Collection, InMemory, is_held_out
 from .labels import encode_labels
-from .network import Architecture
+from .prepare import OK
 from .series import Series, observed_lengths
 from .settings import Settings
-from .training import CHECKPOINT_ROUNDS, ROUND_STEPS, Training
-from .warps import basis
+from .training import calibration, parallel
+from .training.blocks import BlockReader
+from .training.loop import Training
+from .warps import identity, interpolate
+
+CHECKPOINT_STEPS = 250
+# Fitted attributes that model.json holds as they are.
+SAVED = ("n_series", "batch_size", "window", "baseline", "history", "provenance")
 
 Progress = Callable[[int, int], None]
 
@@ -71,12 +78,10 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: ArrayLike | None = None, *, progress: Progress | None = None) -> Self:
         """Train on X. A label of None, NaN or "" marks an unlabelled series."""
         series = Series.parse(X)
-        labels, classes = encode_labels(y, len(series))
+        labels, classes = encode_labels(None if self.n_clusters else y, len(series))
         self.fit_collection(InMemory(series, classes, self.fixed_window), progress)
-        if len(labels):
-            self.classes_ = labels
-        elif self.n_clusters:
-            self.classes_ = np.arange(self.n_clusters)
+        if len(labels) or self.n_clusters:
+            self.classes_ = np.arange(self.n_clusters) if self.n_clusters else labels
         return self
 
     def fit_collection(
@@ -86,47 +91,33 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         save_checkpoint: Callable[[bytes], None] | None = None,
         checkpoint: bytes | None = None,
     ) -> Self:
-        """Train on series that need not fit in memory; with all workers under torch.distributed."""
-        device = self._device()
-        seed = torch.tensor(check_random_state(self.random_state).randint(2**31), device=device)
-        reader = BlockReader(collection, int(parallel.copy_from_first_worker(seed)))
-        reference = (
-            None if self.reference is None else Series.parse([self.reference]).padded(slice(1))[0]
-        )
-        training = Training(reader, self._settings(), reference, int(seed), device)
+        """Train on series that need not fit in memory.
+
+        Under torch.distributed, every worker calls this and ends with the same model. Bytes that
+        were passed to `save_checkpoint` resume the run when given as `checkpoint`.
+        """
+        settings, device = self._settings(), self._device()
+        drawn = torch.tensor(check_random_state(self.random_state).randint(2**31), device=device)
+        seed = int(parallel.copy_from_first_worker(drawn))
+        reader = BlockReader(collection, seed, labelled=not self.n_clusters)
+        training = Training(reader, settings, self._reference(), seed, device)
         if checkpoint:
             training.restore(checkpoint)
         for done in training.rounds():
             if progress:
                 progress(done, training.steps)
-            if save_checkpoint and done % (CHECKPOINT_ROUNDS * ROUND_STEPS) == 0:
+            if save_checkpoint and done % CHECKPOINT_STEPS == 0:
                 save_checkpoint(training.checkpoint())
-        self._finish(training, reader)
-        return self
 
-    def _finish(self, training: Training, reader: BlockReader) -> None:
-        training.trainer.network.bake()
-        aligner = self.aligner_ = training.aligner.requires_grad_(False)
-        if not reader.labels and len(aligner.templates) > 1:
-            learned = training.trainer.objective.templates
-            aligner.templates.fill_(torch.nan)
-            drivers = aligner.drivers
-            aligner.templates[:, drivers] = (
-                learned * aligner.scale[drivers] + aligner.offset[drivers]
-            )
-            calibration.average(aligner, reader)
-        if self.reference is None:
-            calibration.centre(aligner, reader)
-        calibration.average(aligner, reader)
+        self.aligner_ = training.finish()
         clusters = [str(k) for k in range(self.n_clusters or 0)]
         self.classes_ = np.array(reader.labels or clusters or ["all"])
-        self.batch_size_ = training.trainer.batch_size * parallel.n_workers()
-        self.n_series_ = len(reader.collection)
-        self.window_ = reader.collection.median_length
-        self.baseline_ = calibration.baseline(aligner, reader)
-        steps = [min(ROUND_STEPS * (i + 1), training.steps) for i in range(len(training.history))]
-        self.history_ = {"step": steps, "loss": [float(loss) for loss in training.history]}
+        self.n_series_, self.batch_size_ = len(collection), training.batch_size
+        self.window_ = collection.median_length
+        self.baseline_ = calibration.baseline(self.aligner_, reader)
+        self.history_ = training.history()
         self.provenance_: dict[str, Any] = {}
+        return self
 
     def transform(self, X: Any) -> np.ndarray:
         """The aligned series, in the input's units, on the template's samples."""
@@ -147,7 +138,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def predict(self, X: Any) -> np.ndarray:
-        """The label of the nearest template; the first label for a series with nothing to compare."""
+        """The label of the nearest template; the first label where there is nothing to compare."""
         (index,) = self._map(lambda *batch: self.aligner_.describe(*batch)[2:3], self._parse(X))
         return self.classes_[index.clip(0)]
 
@@ -161,26 +152,15 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return is_held_out(np.asarray(rows), self.n_series_)
 
     def anchor_to(self, previous: "ResNetTW", X: Any) -> Self:
-        """Move the templates onto the time axis of `previous`, so that landmarks keep their times."""
-        aligner, series = self.aligner_, self._parse(X)
-        cells, length = aligner.shape.cells, aligner.shape.length
-        before = previous.align(X)
-        wanted = torch.from_numpy(before.warp[before.status == 0].mean(0, dtype=float))
-        wanted = wanted @ basis(len(wanted) - 1, torch.linspace(0, 1, length, dtype=torch.float64))
-        totals = []
-        self._map(
-            lambda *batch: totals.append(calibration.total_knots(aligner, *batch)) or [], series
+        """Move to the time axis of `previous`, judged on X, so that landmarks keep their times."""
+        aligner, before = self.aligner_, previous.align(X)
+        usable = before.status == OK
+        (knots,) = self._map(lambda *batch: aligner.knots(*batch)[-1:], self._parse(X))
+        ours, theirs = (
+            to_tensor(w[usable].mean(0, dtype=float), aligner.device) for w in (knots, before.warp)
         )
-        total = torch.stack(totals).sum(0)
-        knots = torch.linspace(0, 1, cells + 1, device=aligner.device)
-        old_times = knots @ aligner.expansion
-        calibration.retime(aligner, total[:-1] / total[-1], wanted.to(aligner.device))
-        from .warps import interpolate, invert
-
-        position = invert(old_times[None], (knots @ aligner.expansion)[None]).double()
-        aligner.templates.copy_(
-            interpolate(aligner.templates, position.expand(len(aligner.templates), -1))
-        )
+        wanted = interpolate(theirs[None, None], identity(self.template_length_, theirs)[None])
+        calibration.retime(aligner, ours, wanted[0, 0])
         return self
 
     @property
@@ -212,18 +192,20 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return digest.hexdigest()[:32]
 
     def save(self, folder: str | PathLike[str]) -> None:
-        settings = asdict(self._settings())
-        del settings["device"]
+        # The device is where the model runs, not part of it.
+        settings = {
+            name: value for name, value in asdict(self._settings()).items() if name != "device"
+        }
         description = {
             "fingerprint": self.fingerprint,
             "settings": settings,
             "architecture": asdict(self.aligner_.shape),
             "classes": self.classes_.tolist(),
-            **{name: getattr(self, f"{name}_") for name in _SAVED},
+            **{name: getattr(self, f"{name}_") for name in SAVED},
         }
         tensors = self.aligner_.state_dict()
-        if self.reference is not None:
-            tensors["reference"] = torch.tensor(np.asarray(self.reference))
+        if (reference := self._reference()) is not None:
+            tensors["reference"] = reference[0]
         persistence.write(folder, description, tensors)
 
     @classmethod
@@ -235,7 +217,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         model.aligner_ = Aligner(Architecture(**description["architecture"]), n_channels, n_classes)
         model.aligner_.requires_grad_(False).load_state_dict(tensors)
         model.classes_ = np.array(description["classes"])
-        for name in _SAVED:
+        for name in SAVED:
             setattr(model, f"{name}_", description[name])
         return model
 
@@ -247,25 +229,39 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _settings(self) -> Settings:
-        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        if self.channels is not None:
-            values["channels"] = tuple(int(channel) for channel in self.channels)
-        return Settings(**values)
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        # Grid searches pass NumPy's numbers, and a RandomState is not a setting that can be saved.
+        plain = {name: np.asarray(value).tolist() for name, value in given.items()}
+        plain["channels"] = plain["channels"] and tuple(np.ravel(plain["channels"]).tolist())
+        if not isinstance(plain["random_state"], int):
+            plain["random_state"] = None
+        return Settings(**plain)
+
+    def _reference(self) -> Tensor | None:
+        if self.reference is None:
+            return None
+        if (self.n_clusters or 1) > 1:
+            raise ValueError("Give a reference or n_clusters, not both.")
+        values = Series.parse([self.reference]).padded(slice(1))
+        length = values.shape[2] if self.fixed_window else observed_lengths(values)[0]
+        return to_tensor(values[:, :, : max(1, length)])
 
     def _device(self) -> torch.device:
-        device = torch.device(
-            self.device if self.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
-        )
-        if device.type == "cuda" and device.index is None:
+        if self.device == "cpu" or (self.device == "auto" and not torch.cuda.is_available()):
+            return CPU
+        if not torch.cuda.is_available():
+            raise ValueError(f"device={self.device!r}, but torch finds no CUDA device.")
+        if self.device in ("auto", "cuda"):
             return torch.device("cuda", torch.cuda.current_device())
-        return device
+        return torch.device(self.device)
 
     def _parse(self, X: Any) -> Series:
-        check_is_fitted(self, "aligner_")
+        if not hasattr(self, "aligner_"):
+            raise NotFittedError("Call fit or load before using this ResNetTW.")
         series = Series.parse(X)
         if series.n_channels != self.n_channels_:
             raise ValueError(
-                f"The series have {series.n_channels} channels, and the model was trained on {self.n_channels_}."
+                f"The model takes {self.n_channels_} channels, not {series.n_channels}."
             )
         return series
 
@@ -284,6 +280,3 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         if self.aligner_.device != device:
             self.aligner_.to(device)
         return map_batches(function, series, lengths_of, self.template_length_, device)
-
-
-_SAVED = ("n_series", "window", "baseline", "history", "provenance")

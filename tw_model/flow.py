@@ -14,7 +14,7 @@ MIN_SLOPE = 0.02
 
 
 class Field(NamedTuple):
-    """A continuous piecewise-affine velocity field. Rescaling cancels its offset, so it has none."""
+    """A continuous piecewise-affine velocity field, less the offset that rescaling cancels."""
 
     steepness: Tensor
     """The slopes a¹…aᴺ as fractions of MAX_SLOPE."""

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from . import prepare
-from .registration import register
+from .registration import Registration
 from .series import Series, observed_lengths
 from .warps import basis
 
@@ -28,5 +28,5 @@ def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.nda
     pair = prepare.resample((pair - offset) / scale, lengths, length)
     target, moving = prepare.fill_gaps(pair.float()).chunk(2)
     cells = int(np.clip(length // 3, 2, MAX_CELLS))
-    knots, _ = register(moving, torch.tensor([0]), target, cells, free_ends=free_ends, frozen=True)
+    knots = Registration(moving, torch.tensor([0]), cells, free_ends).onto(target)
     return (knots @ basis(cells, times))[0].numpy()

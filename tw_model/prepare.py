@@ -33,7 +33,7 @@ def diagnose(signal: Tensor) -> Tensor:
 
 
 def channel_units(signals: list[np.ndarray]) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and standard deviation (channel, 1); 1 for a channel that never varies."""
+    """Each channel's mean and standard deviation (channel, 1); 1 for one that never varies."""
     units = []
     for channel in range(signals[0].shape[1]):
         values = np.concatenate([signal[:, channel].ravel() for signal in signals], dtype=float)
@@ -46,7 +46,8 @@ def channel_units(signals: list[np.ndarray]) -> tuple[Tensor, Tensor]:
 
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:
     """signal∘warp, where each series spans [0, 1] over its own length."""
-    inside = (warp.clamp(0, 1) if free_ends else warp).to(signal.dtype)
+    warp = warp.to(signal.dtype)
+    inside = warp.clamp(0, 1) if free_ends else warp
     if (lengths == signal.shape[2]).all() and math.isfinite(signal.sum()):
         values = interpolate(signal, inside.expand(len(signal), -1))
     else:

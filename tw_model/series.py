@@ -24,10 +24,14 @@ class Series:
         if isinstance(X, list | tuple) or (getattr(X, "dtype", None) == "O" and X.ndim == 1):
             return cls._parse_list([_as_floats(item) for item in X])
         array = _as_floats(X)
-        if array.ndim not in (2, 3) or 0 in array.shape:
+        if array.ndim not in (2, 3):
             raise ValueError(
                 f"X has shape {array.shape}. Reshape your data to (series, time) or "
-                "(series, channel, time), with at least one of each."
+                "(series, channel, time)."
+            )
+        if not array.size:
+            raise ValueError(
+                f"X is empty: 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
             )
         return cls(array if array.ndim == 3 else array[:, None], array.ndim == 3)
 

@@ -18,14 +18,14 @@ class Settings:
     channels: tuple[int, ...] | None = None
     """Indices of the channels that drive the warp. Default: all."""
     n_clusters: int | None = None
-    """Find this many shapes in unlabelled data while aligning them."""
+    """Find this many shapes while aligning them. Any labels are not used."""
     free_ends: bool = False
     """Let series shift and stretch as a whole, for windows cut with jitter."""
     fixed_window: bool = False
     """Treat trailing NaN as a gap in a full-length window, not as padding."""
     objective: Literal["default", "paper"] = "default"
     """'paper' is the variance term and prior of Huang et al. alone."""
-    lambda_var: float = 1.0
+    lambda_var: float = 100.0
     """The paper's prior: larger allows larger warps."""
     lambda_smooth: float = 0.1
     """The paper's prior: the fraction of a series over which slopes are correlated."""

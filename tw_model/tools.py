@@ -36,7 +36,7 @@ def apply_warps(X: Any, warps: ArrayLike, lengths: ArrayLike | None = None) -> n
 
 
 def invert_warps(warps: ArrayLike, length: int | None = None) -> np.ndarray:
-    """gamma⁻¹ at `length` even steps through each series: where in the template each moment lies."""
+    """gamma⁻¹ at `length` even steps through each series: where each lies in the template."""
     gamma = torch.tensor(np.asarray(warps), dtype=torch.float64)
     rows = gamma.flatten(end_dim=-2) if gamma.ndim > 1 else gamma[None]
     if not (rows.diff() > 0).all():

@@ -1,0 +1,102 @@
+"""The estimator among scikit-learn's tools, and on disk."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tw_model import ResNetTW
+
+ANY_LENGTH = "Series of any length can be aligned, so there is no fixed number of features."
+NOT_APPLICABLE = {
+    "check_n_features_in": ANY_LENGTH,
+    "check_n_features_in_after_fitting": ANY_LENGTH,
+    "check_transformer_general": ANY_LENGTH,
+    "check_transformer_data_not_an_array": ANY_LENGTH,
+    "check_classifiers_train": ANY_LENGTH,
+    "check_supervised_y_no_nan": "NaN marks an unlabelled series.",
+}
+
+
+@parametrize_with_checks(
+    [ResNetTW(steps=1, device="cpu")], expected_failed_checks=lambda _: NOT_APPLICABLE
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_works_in_a_pipeline_under_grid_search(two_classes):
+    X, y = two_classes[0][:, 0], two_classes[1]
+    pipeline = make_pipeline(ResNetTW(steps=5), RidgeClassifier())
+    search = GridSearchCV(pipeline, {"resnettw__template_length": [32, 48]}, cv=2).fit(X, y)
+    assert search.best_score_ > 0.9
+
+
+def test_one_seed_gives_one_model_and_leaves_global_state_alone(two_classes):
+    state = torch.get_rng_state()
+    first = ResNetTW(steps=20, random_state=3, device="cpu").fit(*two_classes)
+    assert clone(first).fit(*two_classes).fingerprint == first.fingerprint
+    assert (
+        clone(first).set_params(random_state=4).fit(*two_classes).fingerprint != first.fingerprint
+    )
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_results_come_back_in_the_layout_and_precision_given(peak_model, peaks):
+    X = peaks.series[:3]
+    flat = peak_model.transform(X)
+    assert (flat.shape, flat.dtype) == ((3, 96), np.float32)
+    assert peak_model.transform(X[:, None].astype(float)).dtype == np.float64
+    np.testing.assert_array_equal(peak_model.transform(X[:, None]), flat[:, None])
+    np.testing.assert_array_equal(peak_model.transform(list(X)), flat)
+    np.testing.assert_array_equal(peak_model.transform(pd.DataFrame(X)), flat)
+    np.testing.assert_allclose(peak_model.transform(X[::-1])[::-1], flat, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "message"),
+    [
+        ({}, np.zeros(5), "Reshape your data"),
+        ({}, np.ones((4, 9)), "nothing to train on"),
+        ({}, [np.ones((2, 9)), np.ones((3, 9))], "same channels"),
+        ({"channels": [2]}, np.eye(4), "channels 0 to 0"),
+        ({"n_clusters": 9}, np.eye(4), "n_clusters"),
+        ({"objective": "best"}, np.eye(4), "objective must be"),
+        ({"reference": np.eye(4)}, np.eye(4), "reference"),
+        ({"reference": np.ones(4)}, np.eye(4), "reference"),
+    ],
+)
+def test_bad_input_is_named(settings, X, message):
+    with pytest.raises(ValueError, match=message):
+        ResNetTW(**settings).fit(X)
+
+
+def test_a_saved_model_gives_the_same_results(two_classes, tmp_path):
+    X, y = two_classes
+    model = ResNetTW(steps=np.int64(10), channels=[0], reference=X[0], fixed_window=True).fit(X, y)
+    model.save(tmp_path)
+    loaded = ResNetTW.load(tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {"model.json", "weights.safetensors"}
+    assert (loaded.fingerprint, loaded.fixed_window) == (model.fingerprint, True)
+    np.testing.assert_array_equal(loaded.transform(X), model.transform(X))
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+def test_damaged_foreign_and_newer_models_are_refused(labelled_model, tmp_path):
+    with pytest.raises(ValueError, match="not a resnet-tw model"):
+        ResNetTW.load(tmp_path)
+    labelled_model.save(tmp_path)
+    weights, description = tmp_path / "weights.safetensors", tmp_path / "model.json"
+    weights.write_bytes(weights.read_bytes()[:-1] + b"?")
+    with pytest.raises(ValueError, match="damaged"):
+        ResNetTW.load(tmp_path)
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 2}))
+    with pytest.raises(ValueError, match="format version 2"):
+        ResNetTW.load(tmp_path)

@@ -1,0 +1,90 @@
+"""Short trainings on generated series, whose true timing is known."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.generated import generate, landmark_error
+from tw_model import ResNetTW, align_pair, apply_warps
+
+
+def test_unseen_landmarks_are_placed_within_a_sample(peak_model, peaks, unseen_peaks):
+    warps = peak_model.warps(peaks.series), peak_model.warps(unseen_peaks.series)
+    assert unseen_peaks.landmarks.std(0).mean() > 8
+    assert landmark_error(peaks, warps[0], unseen_peaks, warps[1]) < 0.5
+
+
+def test_the_average_keeps_its_peaks_and_their_mean_time(peak_model, peaks):
+    assert peaks.series.mean(0).max() < 0.5
+    assert peak_model.templates_.max() == pytest.approx(peaks.template.max(), rel=0.05)
+    mean_warp = peak_model.warps(peaks.series).mean(0)
+    np.testing.assert_allclose(mean_warp, np.linspace(0, 1, 96), atol=0.01 / 95)
+
+
+def test_aligned_series_stay_where_they_are():
+    X = generate("peaks", 96, "none", 0.05, 200, seed=0).series
+    warps = ResNetTW(steps=200).fit(X).warps(X)
+    assert np.abs(warps - np.linspace(0, 1, 96)).mean() * 95 < 0.5
+
+
+def test_the_papers_objective_lowers_the_variance():
+    X = generate("peaks", 64, "mild", 0.02, 100, seed=0).series
+    aligned = ResNetTW(objective="paper", steps=200).fit(X).transform(X)
+    assert aligned.var(0).mean() < 0.5 * X.var(0).mean()
+
+
+def test_a_reference_sets_the_time_axis(peaks):
+    model = ResNetTW(reference=peaks.series[3], steps=300).fit(peaks.series)
+    warps = model.warps(peaks.series)
+    found = [np.interp(peaks.landmarks[3], np.arange(96), warp) * 95 for warp in warps]
+    assert np.median(np.abs(found - peaks.landmarks)) < 0.5
+
+
+def test_free_ends_undo_jitter_and_leave_the_outside_missing():
+    shifts = np.random.default_rng(0).uniform(-8, 8, 200)
+    X = np.sin((np.arange(64) - shifts[:, None]) / 8)
+    model = ResNetTW(free_ends=True, steps=300).fit(X)
+    warps, aligned = model.warps(X), model.transform(X)
+    assert (warps[:, 32] * 63 - shifts).std() < 0.5
+    np.testing.assert_array_equal(np.isnan(aligned), (warps < 0) | (warps > 1))
+    assert np.isnan(aligned[shifts.argmax(), -3:]).all()
+
+
+def test_clusters_are_found_without_labels(two_classes):
+    X, y = two_classes
+    assert adjusted_rand_score(y, ResNetTW(n_clusters=2, steps=100).fit(X).predict(X)) == 1
+
+
+def test_a_few_labels_and_a_class_of_one_are_enough(two_classes):
+    X, y = two_classes
+    some = [label if row in (0, 1, 2, 30) else None for row, label in enumerate(y)]
+    model = ResNetTW(steps=100).fit(X, some)
+    assert list(model.classes_) == ["beat", "peaks"]
+    assert model.score(X, y) > 0.95
+
+
+def test_a_retrained_model_can_keep_the_old_time_axis(peak_model, peaks):
+    late = apply_warps(peaks.series, np.tile(np.linspace(0, 1, 96) ** 1.3, (300, 1)))
+    model = ResNetTW(steps=300).fit(late)
+    old_peak = peak_model.templates_.argmax()
+    assert abs(model.templates_.argmax() - old_peak) > 4
+    assert abs(model.anchor_to(peak_model, late).templates_.argmax() - old_peak) <= 1
+    assert abs(model.transform(late).mean(0).argmax() - old_peak) <= 1
+
+
+@pytest.mark.parametrize("length", [64, 300, 2048])
+def test_align_pair_matches_landmarks(length):
+    pair = generate("beat", length, "large", 0, 2, seed=length)
+    gamma = align_pair(*pair.series)
+    assert (gamma[0], gamma[-1]) == (0, 1)
+    assert (np.diff(gamma) > 0).all()
+    found = np.interp(pair.landmarks[0], np.arange(length), gamma) * (length - 1)
+    np.testing.assert_allclose(found, pair.landmarks[1], atol=0.5)
+
+
+def test_align_pair_takes_unequal_lengths_and_gaps():
+    f = np.sin(9 * np.linspace(0, 1, 80) ** 1.5)
+    g = np.sin(9 * np.linspace(0, 1, 130))
+    g[40:43] = np.nan
+    np.testing.assert_allclose(align_pair(f, g)[8:], np.linspace(0, 1, 80)[8:] ** 1.5, atol=0.01)
+    np.testing.assert_allclose(align_pair(f, np.ones(9)), np.linspace(0, 1, 80), atol=1e-7)

@@ -1,0 +1,101 @@
+"""Gradients are those of the loss, and two real workers compute those of one process."""
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.func import functional_call
+
+from tw_model.architecture import Architecture
+from tw_model.flow import Field, advance
+from tw_model.network import Network
+from tw_model.training.augment import Batch
+from tw_model.training.objectives import DefaultObjective, PaperObjective
+from tw_model.training.templates import Templates
+from tw_model.training.trainer import loss_and_gradient
+from tw_model.warps import from_slopes
+
+SHAPE = Architecture.for_series(n_channels=2, length=24, free_ends=False)
+# The first worker has more series, the second has none of class 2, and one is unlabelled.
+CLASSES = torch.tensor([0, 2, 1, 2, -1, 0, 1, 1])
+SHARES = slice(0, 5), slice(5, 8)
+
+
+def problem(name, rows=slice(None)):
+    """The same network, objective and global batch in every process; or some rows of the batch."""
+    torch.manual_seed(0)
+    network = Network(SHAPE).double()
+    torch.nn.init.normal_(network.embedding.kernel, std=0.3)
+    templates = Templates(SHAPE, torch.randn(3, 2, 24), frozen=False).double()
+    series = torch.randn(3, 8, 2, 24, dtype=torch.float64)[:, rows]
+    observed = (torch.rand(3, 8, 2, 24) > 0.1).double()[:, rows]
+    classes = torch.stack([CLASSES, CLASSES, CLASSES.abs()])[:, rows]
+    known = from_slopes(torch.rand(8, SHAPE.cells, dtype=torch.float64) + 0.5)[rows]
+    if name == "paper":
+        batch = Batch(series[0], observed[0], classes[0], len(known), known[:0])
+        return network, PaperObjective(templates, 1e5, 0.1), batch
+    objective = DefaultObjective(templates)
+    objective.pace.fill_(1)
+    flat = (part.flatten(0, 1) for part in (series, observed, classes))
+    return network, objective, Batch(*flat, len(known), known)
+
+
+def step(name, rows=slice(None)):
+    network, objective, batch = problem(name, rows)
+    return *loss_and_gradient(network, objective, batch), objective.templates.values
+
+
+def worker(rank, folder):
+    dist.init_process_group(
+        "gloo", store=dist.FileStore(f"{folder}/store", 2), rank=rank, world_size=2
+    )
+    torch.save(
+        {name: step(name, SHARES[rank]) for name in ("paper", "default")}, f"{folder}/{rank}"
+    )
+    dist.destroy_process_group()
+
+
+def test_two_workers_give_the_loss_gradient_and_templates_of_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(worker, (str(tmp_path),), nprocs=2)
+    for rank in range(2):
+        for name, results in torch.load(tmp_path / str(rank)).items():
+            torch.testing.assert_close(results, step(name), rtol=1e-9, atol=1e-10)
+
+
+def test_the_papers_loss_is_the_sum_of_class_variances_and_the_prior():
+    network, objective, batch = problem("paper")
+    batch = batch._replace(observed=torch.ones_like(batch.series), classes=CLASSES.abs())
+    flow = network(batch.series)
+    aligned, _ = objective.templates.warp(batch.series, batch.observed, flow.warps[-1])
+    variances = sum(aligned[batch.classes == k].var(0, correction=0).sum() for k in range(3))
+    apart = torch.arange(8.0)[:, None] - torch.arange(8.0)
+    covariance = 1e5 * ((-((apart.double() / 8) ** 2) / 0.02).exp() + 1e-4 * torch.eye(8))
+    slopes = 40 * torch.cat([field.steepness for field in flow.fields])
+    prior = (slopes.T * torch.linalg.solve(covariance, slopes.T)).sum() / 8
+    torch.testing.assert_close(objective(batch, flow), variances + prior)
+
+
+def test_the_papers_loss_passes_gradcheck_although_its_means_are_detached():
+    network, objective, batch = problem("paper")
+    batch = batch._replace(observed=torch.ones_like(batch.series))
+    # Where a later block looks is detached by design, so check the last block's weights.
+    weights = {name: w for name, w in network.named_parameters() if name.startswith("blocks.2")}
+
+    def loss(*values):
+        flow = functional_call(network, dict(zip(weights, values, strict=True)), batch.series)
+        return objective(batch._replace(classes=CLASSES.abs()), flow)
+
+    assert torch.autograd.gradcheck(loss, tuple(weights.values()), fast_mode=True)
+
+
+@pytest.mark.parametrize("free_ends", [False, True])
+def test_the_flow_of_all_blocks_passes_gradcheck(free_ends):
+    def final_warp(*outputs):
+        motion = None
+        for output in outputs:
+            motion = advance(motion, Field.from_output(output, cells=6))
+        return motion.warp()
+
+    torch.manual_seed(0)
+    outputs = torch.randn(3, 2, 6 + 2 * free_ends, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(final_warp, outputs.unbind())

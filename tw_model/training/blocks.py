@@ -1,0 +1,46 @@
+"""Read a collection in shuffled blocks, so that no step needs all of it or cares for its order."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..collection import Collection
+
+# Enough blocks for a fair mix of classes from a collection that is sorted by class.
+MIN_BLOCKS = 64
+
+
+class Block(NamedTuple):
+    signal: np.ndarray
+    lengths: np.ndarray
+    classes: np.ndarray
+    """Indices into the sorted labels; -1 is unlabelled."""
+    rows: np.ndarray
+
+
+class BlockReader:
+    """Reads a collection's blocks in one shuffled order that all workers agree on."""
+
+    def __init__(self, collection: Collection, seed: int, *, labelled: bool = True) -> None:
+        self.collection = collection
+        self.first_rows = collection.first_rows if labelled else {}
+        self.labels = sorted(self.first_rows)
+        n_blocks = -(-len(collection) // collection.block_rows)
+        self.order = np.random.default_rng(seed).permutation(n_blocks)
+
+    def covering(self, n_series: int, min_blocks: int = MIN_BLOCKS) -> np.ndarray:
+        """Blocks that hold about `n_series`, and at least one series of every class."""
+        size = self.collection.block_rows
+        firsts = np.array([row // size for row in self.first_rows.values()], dtype=int)
+        return np.union1d(self.order[: max(min_blocks, -(-n_series // size))], firsts)
+
+    def read(self, blocks: Iterable[int]) -> Iterator[Block]:
+        size = self.collection.block_rows
+        index = {label: k for k, label in enumerate(self.labels)}
+        for block in blocks:
+            start = int(block) * size
+            stop = min(start + size, len(self.collection))
+            signal, lengths, labels = self.collection.read(slice(start, stop))
+            classes = np.array([index.get(label, -1) for label in labels.tolist()])
+            yield Block(signal, lengths, classes, np.arange(start, stop))

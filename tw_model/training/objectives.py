@@ -1,0 +1,126 @@
+"""The losses. Each returns this worker's share: the sum over workers is the global batch's loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..flow import MAX_SLOPE, Flow
+from .augment import Batch
+from .parallel import sum_over_workers
+from .templates import Templates
+
+MISFIT_WEIGHT = 0.5
+KNOWN_WARP_WEIGHT = 0.5
+SLOPE_WEIGHT, BEND_WEIGHT = 0.5, 0.3
+CLASS_WEIGHT, SYNTHETIC_CLASS_SHARE = 6.0, 0.3
+# Logits per unit of log distance. Much more, and classes chase templates that lag behind them.
+SHARPNESS = 3.0
+# A template is a running mean over at least this many series, and ten batches.
+TEMPLATE_MEMORY = 32
+
+
+class PaperObjective(nn.Module):
+    """The sum of within-class variances, and a Gaussian prior on each block's slopes."""
+
+    precision: Tensor
+
+    def __init__(self, templates: Templates, lambda_var: float, lambda_smooth: float) -> None:
+        super().__init__()
+        self.templates = templates
+        cells = len(templates.expansion) - 1
+        centres = torch.arange(cells, dtype=torch.float64) / cells
+        kernel = (-((centres[:, None] - centres) ** 2) / (2 * lambda_smooth**2)).exp()
+        covariance = lambda_var * (kernel + 1e-4 * torch.eye(cells))
+        self.register_buffer("precision", covariance.inverse(), persistent=False)
+
+    def forward(self, batch: Batch, flow: Flow) -> Tensor:
+        templates = self.templates
+        aligned, weight = templates.warp(batch.series, batch.observed, flow.warps[-1])
+        classes = templates.assign(aligned, weight, batch.classes)
+        sizes = sum_over_workers(F.one_hot(classes, len(templates.values)).sum(0))
+        if not templates.frozen:
+            # A variance has no gradient through its own mean, so the mean may be detached.
+            sums, counts = templates.batch_totals(aligned, weight, classes)
+            templates.values.copy_(torch.where(counts > 0, sums / counts, templates.values))
+        squares = (weight * (aligned - templates.values[classes]).square()).sum((1, 2))
+        slopes = MAX_SLOPE * torch.cat([field.steepness for field in flow.fields]).double()
+        prior = ((slopes @ self.precision) * slopes).sum().to(squares.dtype)
+        return (squares / sizes[classes]).sum() + prior / sizes.sum()
+
+
+class DefaultObjective(nn.Module):
+    """Fit each series in its own time, undo known warps, and keep the classes apart."""
+
+    pace: Tensor
+
+    def __init__(self, templates: Templates) -> None:
+        super().__init__()
+        self.templates = templates
+        # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
+        self.register_buffer("pace", torch.zeros(()), persistent=False)
+
+    def forward(self, batch: Batch, flow: Flow) -> Tensor:
+        templates, n = self.templates, batch.n_real
+        # Real series and their copies.
+        measured = slice(len(batch.series) - len(batch.known))
+        synthetic = slice(measured.stop, None)
+        # Near narrow peaks the misfit's gradient is large and erratic, and would swamp what the
+        # coarse blocks learn. So each block is asked only to improve on the warp that it is given.
+        blockwise = flow.blockwise_warps()
+        knots = blockwise[-1][measured]
+        aligned, weight = templates.warp(batch.series[measured], batch.observed[measured], knots)
+        classes = templates.assign(aligned[:n], weight[:n], batch.classes[:n])
+        misfit = self._misfit(aligned, weight, knots, classes.repeat(len(aligned) // n))
+
+        # Logarithms free each term of scale; the floor bounds their reward for a perfect fit.
+        n_real, total = sum_over_workers(
+            torch.stack([misfit.new_full((), n), misfit[:n].detach().sum()])
+        )
+        floor = 0.05 * total / n_real + 1e-8
+        log_slopes = (flow.warps[-1][measured].diff() * (knots.shape[1] - 1)).log()
+        loss = n * (
+            MISFIT_WEIGHT * (misfit + floor).log().mean()
+            + SLOPE_WEIGHT * log_slopes.square().mean()
+            + BEND_WEIGHT * log_slopes.diff().square().mean()
+            + KNOWN_WARP_WEIGHT
+            * self._timing_error(
+                torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
+            )
+        )
+        if len(templates.values) > 1:
+            errors = self._confusion(batch, flow.warps[-1], floor)
+            loss += (
+                CLASS_WEIGHT
+                * (errors[measured].sum() + SYNTHETIC_CLASS_SHARE * errors[synthetic].sum())
+                / 2
+            )
+        if not templates.frozen:
+            sums, counts = templates.batch_totals(aligned[:n], weight[:n], classes)
+            memory = (10 * counts).clamp(min=TEMPLATE_MEMORY)
+            templates.values.add_(self.pace * (sums - counts * templates.values) / memory)
+        return loss / n_real
+
+    def _misfit(self, aligned: Tensor, weight: Tensor, knots: Tensor, classes: Tensor) -> Tensor:
+        """The mean square in each series' own time, where squeezing a peak away gains nothing."""
+        steps = (knots @ self.templates.expansion).diff()
+        mass = weight * (F.pad(steps, (1, 0)) + F.pad(steps, (0, 1)))[:, None]
+        squares = mass * (aligned - self.templates.values[classes]).square()
+        return squares.sum((1, 2)) / mass.sum((1, 2)).clamp(min=1e-3)
+
+    def _timing_error(self, warps: Tensor, known: Tensor, classes: Tensor) -> Tensor:
+        """How far `warps` (block, series, knot) are from the known ones, in log samples."""
+        templates = self.templates
+        # Timing can be told only where the template changes.
+        change = F.pad(templates.values.diff().square().sum(1), (1, 0)) @ templates.expansion.T
+        salience = F.normalize(change.sqrt(), p=1) + 0.1 / change.shape[1]
+        samples = ((warps - known).abs() * salience[classes]).sum(2) * templates.values.shape[2]
+        by_block = (samples + 0.5).log().mean(1)
+        return by_block[-1] + 3 * by_block[:-1].mean()
+
+    def _confusion(self, batch: Batch, knots: Tensor, floor: Tensor) -> Tensor:
+        """Each labelled series' cross-entropy over its log distances to the templates."""
+        distances = self.templates.distances(
+            *self.templates.warp(batch.series, batch.observed, knots)
+        )
+        logits = -SHARPNESS * (distances + floor).log()
+        return F.cross_entropy(logits, batch.classes, ignore_index=-1, reduction="none")

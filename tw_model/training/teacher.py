@@ -1,0 +1,65 @@
+"""Where training starts: a few series aligned directly, and clusters when there are no labels."""
+
+from typing import NamedTuple
+
+import torch
+from sklearn.cluster import SpectralClustering
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..architecture import Architecture
+from ..elastic import all_distances
+from ..registration import Registration
+from .pool import Examples
+
+N_TAUGHT = 256
+N_CLUSTERED = 600
+
+
+class Lesson(NamedTuple):
+    """Series with their warps onto sharp templates.
+
+    Gradients alone cannot bring narrow peaks together, and the mean of unaligned series is a blur.
+    """
+
+    examples: Examples
+    warps: Tensor
+    templates: Tensor
+
+
+def teach(
+    examples: Examples, shape: Architecture, n_classes: int, reference: Tensor | None
+) -> Lesson:
+    """Register a few labelled series of each class, onto `reference` if there is one."""
+    per_class = max(10, N_TAUGHT // n_classes)
+    rows = [(examples.classes == k).nonzero()[:per_class, 0] for k in range(n_classes)]
+    taught = examples.take(torch.cat(rows))
+    registration = Registration(taught.series, taught.classes, shape.cells, shape.free_ends)
+    if reference is not None:
+        return Lesson(taught, registration.onto(reference), reference)
+    starts = torch.stack([_most_central(examples.take(members)) for members in rows])
+    return Lesson(taught, *registration.jointly(starts))
+
+
+def _most_central(members: Examples) -> Tensor:
+    if not len(members.series):
+        return members.series.sum(0)
+    # Running sums of squares differ in proportion to a shift, however narrow the peaks are.
+    views = members.series.flatten(1), members.series.square().cumsum(2).flatten(1)
+    rank = sum(torch.cdist(view, view).mean(1).argsort().argsort() for view in views)
+    missing = 1 - members.observed.mean((1, 2))
+    return members.series[(rank + 10 * len(missing) * missing).argmin()]
+
+
+def cluster(examples: Examples, n_clusters: int, seed: int) -> Examples:
+    """Some of `examples`, labelled by cutting the graph of their elastic neighbours into parts."""
+    some = examples.take(slice(max(N_CLUSTERED, 2 * n_clusters)))
+    n, _, length = some.series.shape
+    if n <= n_clusters:
+        raise ValueError(f"n_clusters={n_clusters} needs more than the {n} series that there are.")
+    distance = all_distances(F.adaptive_avg_pool1d(some.series, min(64, length))).double()
+    # Zelnik-Manor and Perona's local scaling: dense and sparse clusters then count alike.
+    local = distance.kthvalue(min(n, 8)).values.clamp(min=1e-6)
+    affinity = (-distance.square() / torch.outer(local, local)).exp() + 1e-6
+    parts = SpectralClustering(n_clusters, affinity="precomputed", random_state=seed)
+    return some._replace(classes=torch.from_numpy(parts.fit_predict(affinity.numpy())).long())
