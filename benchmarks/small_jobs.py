@@ -34,10 +34,11 @@ def rows(
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_API_")}
+        environment["PREFECT_HOME"] = f"{folder}/prefect"
+        environment["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "600"
 
         def python(*arguments: str) -> Cost:
-            command = [sys.executable, *arguments]
-            return _measure(command, folder, environment | {"PREFECT_HOME": f"{folder}/prefect"})
+            return _measure([sys.executable, *arguments], folder, environment)
 
         def cli(command: str) -> Cost:
             return python("-m", "tw_flows", *command.split())

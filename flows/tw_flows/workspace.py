@@ -61,8 +61,8 @@ def occupy(folder: str) -> Iterator[Workspace]:
     """The current release, once no other run is using the folder."""
     folder = folder.rstrip("/")
     with ExitStack() as stack:
-        with progress_bar("Waiting for another run"):
-            while not _try_lock(stack, f"{folder}/.lock"):
+        while not _try_lock(stack, f"{folder}/.lock"):
+            with progress_bar("Waiting for another run"):
                 time.sleep(1)
         pointer = Pointer.read(folder)
         yield Workspace(folder, pointer.current if pointer else FIRST)
