@@ -15,6 +15,7 @@ from typing import Self
 
 import numpy as np
 import psutil
+import torch
 import xarray as xr
 from distributed import Scheduler, Worker
 
@@ -157,7 +158,12 @@ def _same(a: State, b: State) -> bool:
 
 
 def _fork(main: Callable[[], None]) -> multiprocessing.Process:
-    process = _FORK.Process(target=main)
+    def child() -> None:
+        # After a fork torch rebuilds its thread pool, which two threads must not do at once.
+        torch.set_num_threads(1)
+        main()
+
+    process = _FORK.Process(target=child)
     process.start()
     return process
 

@@ -81,7 +81,7 @@ def _waiting_for_data(series: Path, steps: int | None) -> Row:
             reads.append(time.perf_counter() - start)
             return block
 
-    collection = Timed(SeriesStore(series), ignore_labels=False)
+    collection = Timed(SeriesStore(series), ignore_labels=False, fixed_window=False)
     total = _seconds(partial(ResNetTW(steps=steps).fit_collection, collection))
     detail = f"{len(reads):,} block reads in a fit of {total:.1f} s"
     return Row("train: share of the time spent reading", sum(reads) / total, detail, ("<=", 0.1))

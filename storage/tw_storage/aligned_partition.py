@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zipfile import BadZipFile
 
 import numpy as np
@@ -71,7 +71,8 @@ def _end_at(used: np.ndarray, length: np.ndarray, start: np.ndarray, end: np.nda
 
 
 def _to_bytes(moments: Moments) -> bytes:
-    np.savez(file := io.BytesIO(), **vars(moments) | {"groups": moments.groups.astype(str)})
+    fields = vars(replace(moments, groups=moments.groups.astype(str)))
+    np.savez(file := io.BytesIO(), **fields)
     return file.getvalue()
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 from tw_storage.parallel import ordered_results
 
@@ -125,6 +126,9 @@ def dask_map(
     """`map` on a cluster. Dask redoes the tasks of a lost worker, so they must be repeatable."""
     from distributed import KilledWorker
 
+    def submit(item: Item) -> Any:
+        return client.submit(task, item, key=f"resnet-tw-{uuid4().hex}")
+
     def result(future: Any) -> Any:
         while True:
             try:
@@ -142,4 +146,4 @@ def dask_map(
                 _wait_for_workers(client, 1)
 
     window = 4 * sum(client.nthreads().values())
-    yield from ordered_results(lambda x: client.submit(task, x, pure=False), items, window, result)
+    yield from ordered_results(submit, items, window, result)

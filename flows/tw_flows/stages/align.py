@@ -108,8 +108,9 @@ def _run(
 
     if workers == 1 and config.dask is None:
         pool = stack.enter_context(ThreadPoolExecutor(threads))
-        submit = partial(pool.submit, task.run, on_device(model, config.device))
-        parts, workers = ordered_results(submit, update.partitions, 2 * threads), 0
+        run = partial(task.run, on_device(model, config.device))
+        parts = ordered_results(lambda rows: pool.submit(run, rows), update.partitions, 2 * threads)
+        workers = 0
     else:
         locations = [task.writer.series.location, task.model, task.writer.fence.folder.location]
         client = stack.enter_context(
