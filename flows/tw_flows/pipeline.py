@@ -36,7 +36,7 @@ def run_pipeline(config: PipelineConfig | str) -> str:
             reported = f"Report (unchanged): {at.report}"
     summary = publish_summary(ingested, trained, aligned, drift, reported)
     if drift and drift.found and config.retrain.on_drift:
-        summary += "\n" + retrain(config, wait_for=[drift])
+        summary += "\n" + retrain(config)
     return summary
 
 

@@ -38,7 +38,7 @@ class Contest:
 
 def compare(current: "tw_model.ResNetTW", candidate: "tw_model.ResNetTW", series: str) -> Contest:
     store = SeriesStore(series)
-    errors = []
+    errors: list[tuple[float, float]] = []
     for rows in _sample(store, len(store)):
         numbers = np.arange(rows.start, rows.stop)
         unseen = current.held_out(numbers) & candidate.held_out(numbers)

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
@@ -17,7 +17,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative_iterable=()),
 )
-COMMANDS = (
+COMMANDS: tuple[Callable[..., object], ...] = (
     *(flows.demo, flows.run),
     *(stages.ingest, stages.train, stages.align),
     *(query.app, stages.report, stages.info),

@@ -4,7 +4,8 @@ import errno
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 import botocore.exceptions
 import httpx
@@ -57,7 +58,7 @@ stage_task = task(
 @contextmanager
 def shown_progress(description: str) -> Iterator[Progress]:
     """Progress on the terminal, if there is one, and in the Prefect UI."""
-    artifact = create_progress_artifact(0.0, description=description)
+    artifact = cast(UUID, create_progress_artifact(0.0, description=description))
     updated = time.monotonic()
 
     def show(done: int, total: int | None) -> None:
