@@ -21,6 +21,8 @@ def _accumulate(
     column = (-1, *[1] * len(batch))
     outside = F.pad(torch.zeros(len(series)), (radius, radius), value=0 if free_ends else torch.inf)
     series = series[torch.arange(-radius, len(series) + radius).clamp(0, len(series) - 1)]
+    # A misfit counts for as long as it lasts in both series, so hurrying past a peak saves nothing.
+    durations = (1 + torch.arange(len(tolls)).view(*column, 1)) / 2
     padded = torch.full((fastest + width, *batch), torch.inf)
     total = padded[fastest - 1 : -1]
     total[slice(None) if free_ends else radius] = 0
@@ -28,10 +30,9 @@ def _accumulate(
         ways = torch.stack([padded[fastest - a :][:width] for a in range(len(tolls))])
         if i == 0:
             ways[0] = ways[2:] = torch.inf
+        misfit = (series[i : i + width] - sample).square_().mean(1)
+        ways.addcmul_(durations, misfit + outside[i : i + width].view(column))
         ways += tolls.view(*column, 1)
-        ways += (series[i : i + width] - sample).square_().mean(1) + outside[i : i + width].view(
-            column
-        )
         torch.amin(ways, 0, out=total)
         yield ways
 
@@ -39,7 +40,9 @@ def _accumulate(
 def cheapest_paths(series: Tensor, templates: Tensor, stiffness: float, free_ends: bool) -> Tensor:
     """The sample of each of `series` (batch, channel, time) that matches each template sample."""
     n, _, length = series.shape
-    radius, tolls = max(1, round(0.4 * length)), stiffness * (torch.arange(6.0) - 1) ** 2
+    # Two series can be twice as far apart as many are from their mean.
+    radius = max(1, round((0.8 if n == 1 else 0.4) * length))
+    tolls = stiffness * (torch.arange(6.0) - 1) ** 2
     series, templates = (values.permute(2, 1, 0).contiguous() for values in (series, templates))
     advances = []
     for ways in _accumulate(series, templates, radius, tolls, free_ends):

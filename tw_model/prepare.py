@@ -18,8 +18,9 @@ CLIP = 100.0
 def diagnose(signal: Tensor) -> Tensor:
     """Each series' index into STATUSES."""
     spread = (signal.amax(2) - signal.amin(2)).amax(1)
-    status = torch.where(spread == 0, CONSTANT if signal.shape[2] > 1 else ONE_SAMPLE, OK)
-    if math.isfinite(spread.sum()):
+    status = torch.zeros_like(spread, dtype=torch.long)
+    least, most = spread.aminmax()
+    if float(least) > 0 and math.isfinite(most):
         return status
     high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
     low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
@@ -46,9 +47,9 @@ def channel_units(signals: list[np.ndarray]) -> tuple[Tensor, Tensor]:
 
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:
     """signal∘warp, where each series spans [0, 1] over its own length."""
-    warp = warp.to(signal.dtype)
+    warp = warp.type_as(signal)
     inside = warp.clamp(0, 1) if free_ends else warp
-    if (lengths == signal.shape[2]).all() and math.isfinite(signal.sum()):
+    if int(lengths.min()) == signal.shape[2] and math.isfinite(signal.sum()):
         values = interpolate(signal, inside.expand(len(signal), -1))
     else:
         # A whole position must read one sample alone, or NaN would spread from its neighbour.
@@ -65,8 +66,8 @@ def _gather(signal: Tensor, position: Tensor) -> Tensor:
 
 def resample(signal: Tensor, lengths: Tensor, length: int) -> Tensor:
     """Stretch each series evenly to `length` samples."""
-    if signal.shape[2] >= length and (lengths == length).all():
-        return signal[:, :, :length]
+    if int(lengths.min()) == signal.shape[2] == length:
+        return signal
     return sample(signal, lengths, identity(length, signal))
 
 

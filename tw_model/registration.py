@@ -27,8 +27,9 @@ class Registration:
 
     def onto(self, templates: Tensor) -> Tensor:
         """Warps (batch, knot): a coarse global search, then refinement on ever sharper series."""
-        length = self.series.shape[2]
-        points = min(length, max(128, min(length // 6, 512)))
+        n, _, length = self.series.shape
+        # The search is quadratic, so the fewer the series, the finer it can afford to be.
+        points = min(length, max(128, 1024 // n, min(length // 6, 512)))
         blur = 2 * length / points
         knots = self._search(templates, points, blur)
         while blur >= 1:

@@ -78,9 +78,8 @@ class Series:
 
     def batches(self, max_samples: int, min_width: int) -> Iterator[slice]:
         """Runs of rows that hold at most `max_samples` once padded, or else one row."""
-        start = 0
+        start, most = 0, max(1, max_samples // (self.n_channels * min_width))
         while start < len(self):
-            most = max(1, max_samples // (self.n_channels * min_width))
             width = np.maximum.accumulate(self.widths(slice(start, start + most)))
             samples = width * np.arange(1, len(width) + 1) * self.n_channels
             stop = start + max(1, int(np.searchsorted(samples, max_samples, "right")))

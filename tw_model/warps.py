@@ -8,8 +8,8 @@ from torch.nn import functional as F
 def interpolate(values: Tensor, times: Tensor) -> Tensor:
     """Read `values` (batch, channel, time) at `times` (batch, n); beyond [0, 1] the ends hold."""
     # grid_sample is torch's one fused interpolation. In an image one pixel high the second
-    # coordinate is immaterial, so the first can stand in for it without a copy.
-    grid = times.mul(2).sub_(1)[:, None, :, None].expand(-1, -1, -1, 2)
+    # coordinate is immaterial, so the first, 2·times − 1, can stand in for it without a copy.
+    grid = torch.rsub(times, -1, alpha=-2).reshape(-1, 1, times.shape[1], 1).expand(-1, -1, -1, 2)
     return F.grid_sample(values.unsqueeze(2), grid, "bilinear", "border", True).squeeze(2)
 
 
@@ -20,7 +20,7 @@ def identity(n_knots: int, like: Tensor) -> Tensor:
 def from_slopes(slopes: Tensor) -> Tensor:
     """The warp of [0, 1] onto itself whose slope in each cell is proportional to `slopes`."""
     total = slopes.cumsum(-1)
-    return F.pad(total / total[..., -1:], (1, 0))
+    return F.pad(total / total.narrow(-1, -1, 1), (1, 0))
 
 
 def compose(outer: Tensor, inner: Tensor) -> Tensor:

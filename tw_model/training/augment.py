@@ -15,7 +15,7 @@ N_WAVES = 12
 # Strengths of the two kinds of random warp, relative to how much real series differ in timing:
 # those that resemble the data's own, and arbitrary smooth ones that prepare for the unusual.
 COPY_WARPS = (0.6, 0.3)
-SYNTHETIC_WARPS = (1.1, 1.0)
+SYNTHETIC_WARPS = (1.3, 1.0)
 # Noise, drift and another series' residual, relative to how much aligned series differ.
 DISTORTION = 0.3
 
@@ -104,6 +104,7 @@ class Augmenter(nn.Module):
 
     def _warps(self, n: int, strengths: tuple[float, float], mean: Tensor | float = 0) -> Tensor:
         typical = self._normal(n, BANK_SIZE) @ self.deviations / BANK_SIZE**0.5
+        typical *= 0.5 + self._uniform(n, 1)
         # From nearly a single bend to many, and from none at all to twice the typical strength.
         frequency = torch.arange(1, len(self.slope_waves) + 1, device=typical.device)
         power = F.normalize(frequency ** -(0.5 + 1.5 * self._uniform(n, 1)))

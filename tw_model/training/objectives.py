@@ -114,7 +114,8 @@ class DefaultObjective(nn.Module):
         change = F.pad(templates.values.diff().square().sum(1), (1, 0)) @ templates.expansion.T
         salience = F.normalize(change.sqrt(), p=1) + 0.1 / change.shape[1]
         samples = ((warps - known).abs() * salience[classes]).sum(2) * templates.values.shape[2]
-        by_block = (samples + 0.5).log().mean(1)
+        # The mean log refines the typical series; the log of the mean goes after the rare failure.
+        by_block = ((samples + 0.5).log().mean(1) + (samples + 0.5).mean(1).log()) / 2
         return by_block[-1] + 3 * by_block[:-1].mean()
 
     def _confusion(self, batch: Batch, knots: Tensor, floor: Tensor) -> Tensor:

@@ -1,0 +1,20 @@
+"""Print the table, a row as soon as it is measured."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from .table import HEADER
+
+SECTIONS = ("accuracy", "landmarks", "speed", "ingest", "small_jobs", "queries", "scale")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of: {' '.join(SECTIONS)}")
+parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+
+if __name__ == "__main__":
+    arguments = parser.parse_args()
+    print(HEADER)
+    for section in arguments.sections:
+        for row in importlib.import_module(f".{section}", __package__).rows(arguments.data):
+            print(row, flush=True)
