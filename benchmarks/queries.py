@@ -77,7 +77,7 @@ def measure(store: Path) -> Iterator[Row]:
         ),
     }
     for name, queries in averages.items():
-        ours, theirs = (_seconds(query, repeats=2) for query in queries)
+        ours, theirs = (_seconds(query, repeats=1) for query in queries)
         detail = f"{ours:.2f} s against {theirs:.2f} s; {size}"
         yield Row(f"query: {name} average, speed / xarray's", theirs / ours, detail, (">=", 1))
 
