@@ -52,7 +52,9 @@ def build(folder: Path, n_series: int) -> Path:
 
 
 def measure(store: Path) -> Iterator[Row]:
-    ds, bare = tw.open_aligned(store), xr.open_zarr(store)
+    ds = tw.open_aligned(store)
+    # A Dask chunk per shard: with its default, a chunk per inner chunk, xarray is far slower.
+    bare = xr.open_zarr(store, chunks=dict(ds.aligned.chunksizes))
     size, wanted = f"{ds.sizes['series']:,} series", f"beat-{ds.sizes['series'] * 2 // 3}"
 
     opening = _seconds(lambda: tw.open_aligned(store), repeats=20)
