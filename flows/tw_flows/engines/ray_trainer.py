@@ -10,9 +10,13 @@ from typing import Any
 import psutil
 import ray
 import torch.distributed as dist
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, get_context
+from ray.train import TrainingFailedError, get_context
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchConfig
+
+# ray.train exports these too, but a type checker finds their predecessors there.
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from .ray_job import Job, Result
 
@@ -29,7 +33,7 @@ def fit(job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
     # The job keeps its own checkpoint, so that it also resumes without Ray. This folder only gets
     # Ray's bookkeeping, and no worker needs to see it.
     with TemporaryDirectory() as scratch:
-        trainer = _LeanTrainer(
+        trainer: Any = _LeanTrainer(
             lambda: _work(job, device, supervisor),
             torch_config=_NodeAddressConfig(backend="nccl" if device == "cuda" else "gloo"),
             scaling_config=ScalingConfig(
