@@ -82,7 +82,7 @@ def cluster_rows(data: Path) -> Iterator[Row]:
 
 
 def load(folder: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
-    batches = list(read_series(folder.glob(f"*_{split}.*")))
+    batches = list(read_series(sorted(folder.glob(f"*_{split}.*"))))
     series = [
         x[:, :n] for batch in batches for x, n in zip(batch.signal, batch.length, strict=True)
     ]

@@ -14,10 +14,10 @@ BANK_SIZE = 256
 N_WAVES = 12
 # Strengths of the two kinds of random warp, relative to how much real series differ in timing:
 # those that resemble the data's own, and arbitrary smooth ones that prepare for the unusual.
-COPY_WARPS = (0.6, 0.3)
+COPY_WARPS = (0.45, 0.2)
 SYNTHETIC_WARPS = (1.3, 1.0)
 # Noise, drift and another series' residual, relative to how much aligned series differ.
-DISTORTION = 0.3
+NOISE, DRIFT, BORROWED = 0.3, 0.6, 0.6
 
 
 class Batch(NamedTuple):
@@ -117,11 +117,11 @@ class Augmenter(nn.Module):
         n, channels, _ = series.shape
         if n == 0:
             return series
-        series = series + DISTORTION * self._normal(n, 1, 1) * self.residuals[self._bank_rows(n)]
+        series = series + BORROWED * self._normal(n, 1, 1) * self.residuals[self._bank_rows(n)]
         gain = 1 + 0.2 * self.variation.mean().clamp(max=0.5) * self._curves(n, 1)
         series = interpolate(series * gain, warps @ self.expansion)
         noise = 2 * self._uniform(n, 1, 1) * self._normal(*series.shape)
-        return series + DISTORTION * self.variation * (noise + self._curves(n, channels))
+        return series + self.variation * (NOISE * noise + DRIFT * self._curves(n, channels))
 
     def _encode(self, warps: Tensor) -> Tensor:
         log_slopes = warps.diff().log()
