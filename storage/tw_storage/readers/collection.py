@@ -60,6 +60,7 @@ def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[S
 
 def find_inputs(inputs: Any, options: ReadOptions, may_be_empty: bool = False) -> Sequence[Input]:
     """`inputs` is a location, several, or one object that holds data."""
+    inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
     many = inputs if isinstance(inputs, list | tuple) else [inputs]
     if not many:
         raise InputError("no inputs were given")
