@@ -7,6 +7,7 @@ from typing import Self
 
 import fsspec
 
+from .drafts import replacing
 from .errors import StoreError
 
 FILE_NAME = "current.json"
@@ -40,9 +41,8 @@ class Pointer:
 
     def write(self, folder: str) -> None:
         """Replace the file in one step, so that a reader finds the old pair or the new one."""
-        fs, path = fsspec.url_to_fs(f"{folder}/{FILE_NAME}")
-        fs.pipe_file(f"{path}.new", json.dumps(asdict(self), indent=2).encode())
-        fs.mv(f"{path}.new", path)
+        with replacing(f"{folder}/{FILE_NAME}") as file:
+            file.write(json.dumps(asdict(self), indent=2).encode())
 
 
 def resolve(path: str | os.PathLike[str]) -> str:

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from tw_storage import SeriesStore, open_aligned, unaligned
+from tw_storage.drafts import replacing
 from tw_storage.errors import StoreError
 from tw_storage.query.blocks import rows_within
-from tw_storage.query.exports import replacing
 from tw_storage.query.sampling import sample_rows
 from tw_storage.store.folder import Location, public_location
 

@@ -1,15 +1,11 @@
 """Write any query's result to a file, in bounded memory."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import PurePath
 from typing import IO
-from uuid import uuid4
 
-import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from ..drafts import replacing
 from ..errors import InputError
 from ..store.folder import Location
 from .tables import Result, as_dataset, blocks_of, frames
@@ -43,22 +40,6 @@ def writer_for(location: Location) -> Writer:
     if (suffix := PurePath(location).suffix.lower()) not in writers:
         raise InputError(f"{location}: the file's name must end in one of {', '.join(writers)}")
     return writers[suffix]
-
-
-@contextmanager
-def replacing(location: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `location` once it is whole."""
-    fs, path = fsspec.url_to_fs(os.fspath(location))
-    draft = f"{path}.{uuid4().hex}.draft"
-    if fs.isdir(path):
-        raise InputError(f"{location} is a folder: name a file")
-    try:
-        with fsspec.open(fs.unstrip_protocol(draft), "wb", expand=False) as file:
-            yield file
-        fs.mv(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            fs.rm_file(draft)
 
 
 def _csv(result: Result, file: IO[bytes]) -> None:

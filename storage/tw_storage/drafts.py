@@ -1,0 +1,27 @@
+"""Write a single file so that readers find the old one or the new one, never a part."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+from uuid import uuid4
+
+import fsspec
+
+from .errors import InputError
+
+
+@contextmanager
+def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `location` once it is whole."""
+    fs, path = fsspec.url_to_fs(os.fspath(location))
+    draft = f"{path}.{uuid4().hex}.draft"
+    if fs.isdir(path):
+        raise InputError(f"{location} is a folder: name a file")
+    try:
+        with fsspec.open(fs.unstrip_protocol(draft), "wb", expand=False) as file:
+            yield file
+        fs.mv(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            fs.rm_file(draft)
