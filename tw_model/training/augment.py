@@ -91,7 +91,8 @@ class Augmenter(nn.Module):
         classes, share = self.classes[source], self._uniform(len(source), 1, 1)
         warps = self._warps(len(source), SYNTHETIC_WARPS, self.class_codes[classes])
         synthetic = self._distort(templates[classes] + share * self.residuals[source], warps)
-        synthetic += self.noise * (1 - share.square()).sqrt() * self._normal(*synthetic.shape)
+        noise = torch.minimum(self.noise, self.variation)
+        synthetic += noise * (1 - share.square()).sqrt() * self._normal(*synthetic.shape)
 
         observed = interpolate(copied.observed, copy_warps @ self.expansion)
         return Batch(
@@ -110,7 +111,7 @@ class Augmenter(nn.Module):
         power = F.normalize(frequency ** -(0.5 + 1.5 * self._uniform(n, 1)))
         bends = (self._normal(*power.shape) * power) @ self.slope_waves
         arbitrary = torch.cat([bends, 0.15 * self._normal(n, 2 * self.shape.free_ends)], 1)
-        arbitrary *= 2 * self._uniform(n, 1) * (self.deviations.square().mean().sqrt() + 0.01)
+        arbitrary *= 2 * self._uniform(n, 1) * (self.deviations.square().mean().sqrt() + 0.002)
         return self._decode(mean + strengths[0] * typical + strengths[1] * arbitrary)
 
     def _distort(self, series: Tensor, warps: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from ..warps import cosines
 
 # Where the sigmoid rests: slopes can then grow about as far as they can shrink.
 RESTING_LOGIT = -1.5
-# An output of one moves knots by one point of the block's level, and never more than this.
+# An output of one moves knots by one point of the block's level, but by no more than this or a
+# quarter of what series need to move: the optimiser's own jitter must not unsettle aligned data.
 MAX_REACH = 0.03
 # Between outputs that are slopes (0), whose errors add up, and displacements (1), which are rough.
 ROUGHNESS = 0.25
@@ -24,7 +25,10 @@ class Conditioned(nn.Module):
     """Trains `network` as if each block read standardised inputs and wrote smooth waves."""
 
     @torch.no_grad()
-    def __init__(self, network: Network, examples: Tensor, generator: torch.Generator) -> None:
+    def __init__(
+        self, network: Network, examples: Tensor, movement: float, generator: torch.Generator
+    ) -> None:
+        """`movement` is how far series typically need to move, as a fraction of their length."""
         super().__init__()
         self.network, shape = network, network.shape
         network.embedding.kernel.copy_(_initial_filters(shape, generator))
@@ -33,7 +37,7 @@ class Conditioned(nn.Module):
             drawn = weight.ndim == 2 and "project" not in name
             weight.normal_(generator=generator).mul_(drawn / weight.shape[-1] ** 0.5)
         self.coordinates = nn.ModuleList(
-            _Coordinates(shape, level, index)
+            _Coordinates(shape, level, index, min(MAX_REACH, movement / 4, 1 / level.shape[2]))
             for index, level in enumerate(network.embedding(examples))
         )
 
@@ -61,7 +65,7 @@ class _Coordinates(nn.Module):
     waves: Tensor
     rest: Tensor
 
-    def __init__(self, shape: Architecture, level: Tensor, index: int) -> None:
+    def __init__(self, shape: Architecture, level: Tensor, index: int, reach: float) -> None:
         super().__init__()
         centre = level.mean(0)
         power = (level - centre).square().mean((0, 2))
@@ -74,7 +78,7 @@ class _Coordinates(nn.Module):
         self.register_buffer("centre", centre.flatten())
         self.register_buffer("gain", gain.flatten().clone())
 
-        reach, n_ends = min(MAX_REACH, 1 / level.shape[2]), 2 * shape.free_ends
+        n_ends = 2 * shape.free_ends
         frequency = torch.arange(1.0, shape.cells)[:, None]
         waves = cosines(shape.cells - 1, shape.cells) * frequency**ROUGHNESS
         waves *= torch.pi / (frequency ** (ROUGHNESS - 1)).norm()

@@ -5,16 +5,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..flow import MAX_SLOPE, Flow
+from ..warps import identity
 from .augment import Batch
 from .parallel import sum_over_workers
 from .templates import Templates
 
 MISFIT_WEIGHT = 0.5
 KNOWN_WARP_WEIGHT = 0.5
-SLOPE_WEIGHT, BEND_WEIGHT = 0.5, 0.3
+MOVEMENT_WEIGHT, SLOPE_WEIGHT, BEND_WEIGHT = 0.05, 0.5, 0.3
 CLASS_WEIGHT, SYNTHETIC_CLASS_SHARE = 6.0, 0.3
 # Logits per unit of log distance. Much more, and classes chase templates that lag behind them.
 SHARPNESS = 3.0
+# Labels steer every block if there are this many, or if series must move this much anyway.
+# Otherwise the coarse blocks would only learn them by heart, so they reach the last block alone.
+STEERING_LABELS, STEERING_MOVEMENT = 200, 0.01
 # A template is a running mean over at least this many series, and ten batches.
 TEMPLATE_MEMORY = 32
 
@@ -53,9 +57,11 @@ class DefaultObjective(nn.Module):
 
     pace: Tensor
 
-    def __init__(self, templates: Templates) -> None:
+    def __init__(self, templates: Templates, movement: float, n_labelled: int) -> None:
+        """`movement` is how far series typically need to move, as a fraction of their length."""
         super().__init__()
-        self.templates = templates
+        self.templates, self.movement = templates, movement
+        self.labels_steer = n_labelled >= STEERING_LABELS or movement >= STEERING_MOVEMENT
         # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
         self.register_buffer("pace", torch.zeros(()), persistent=False)
 
@@ -77,18 +83,18 @@ class DefaultObjective(nn.Module):
             torch.stack([misfit.new_full((), n), misfit[:n].detach().sum()])
         )
         floor = 0.05 * total / n_real + 1e-8
-        log_slopes = (flow.warps[-1][measured].diff() * (knots.shape[1] - 1)).log()
+        timing = self._timing_error(
+            torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
+        )
         loss = n * (
             MISFIT_WEIGHT * (misfit + floor).log().mean()
-            + SLOPE_WEIGHT * log_slopes.square().mean()
-            + BEND_WEIGHT * log_slopes.diff().square().mean()
-            + KNOWN_WARP_WEIGHT
-            * self._timing_error(
-                torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
-            )
+            + KNOWN_WARP_WEIGHT * timing
+            + self._prior(flow.warps[-1][measured])
         )
         if len(templates.values) > 1:
-            errors = self._confusion(batch, flow.warps[-1], floor)
+            errors = self._confusion(
+                batch, (flow.warps if self.labels_steer else blockwise)[-1], floor
+            )
             loss += (
                 CLASS_WEIGHT
                 * (errors[measured].sum() + SYNTHETIC_CLASS_SHARE * errors[synthetic].sum())
@@ -106,6 +112,16 @@ class DefaultObjective(nn.Module):
         mass = weight * (F.pad(steps, (1, 0)) + F.pad(steps, (0, 1)))[:, None]
         squares = mass * (aligned - self.templates.values[classes]).square()
         return squares.sum((1, 2)) / mass.sum((1, 2)).clamp(min=1e-3)
+
+    def _prior(self, warps: Tensor) -> Tensor:
+        """Small, smooth warps. Series that hardly differ in timing are held hardest in place."""
+        offsets = (warps - identity(warps.shape[1], warps)) / self.movement
+        log_slopes = (warps.diff() * (warps.shape[1] - 1)).log()
+        return (
+            MOVEMENT_WEIGHT * offsets.square().mean()
+            + SLOPE_WEIGHT * log_slopes.square().mean()
+            + BEND_WEIGHT * log_slopes.diff().square().mean()
+        )
 
     def _timing_error(self, warps: Tensor, known: Tensor, classes: Tensor) -> Tensor:
         """How far `warps` (block, series, knot) are from the known ones, in log samples."""

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from ..architecture import Architecture
 from ..elastic import all_distances
 from ..registration import Registration
+from ..warps import identity
 from .pool import Examples
 
 N_TAUGHT = 256
@@ -25,6 +26,14 @@ class Lesson(NamedTuple):
     examples: Examples
     warps: Tensor
     templates: Tensor
+    n_labelled: int
+    """How many series these were chosen from."""
+
+    @property
+    def movement(self) -> float:
+        """The RMS distance of the warps from the identity, but at least a tenth of a sample."""
+        offsets = self.warps - identity(self.warps.shape[1], self.warps)
+        return max(float(offsets.square().mean().sqrt()), 0.1 / self.templates.shape[2])
 
 
 def teach(
@@ -35,10 +44,11 @@ def teach(
     rows = [(examples.classes == k).nonzero()[:per_class, 0] for k in range(n_classes)]
     taught = examples.take(torch.cat(rows))
     registration = Registration(taught.series, taught.classes, shape.cells, shape.free_ends)
+    n_labelled = int((examples.classes >= 0).sum())
     if reference is not None:
-        return Lesson(taught, registration.onto(reference), reference)
+        return Lesson(taught, registration.onto(reference), reference, n_labelled)
     starts = torch.stack([_most_central(examples.take(members)) for members in rows])
-    return Lesson(taught, *registration.jointly(starts))
+    return Lesson(taught, *registration.jointly(starts), n_labelled)
 
 
 def _most_central(members: Examples) -> Tensor:

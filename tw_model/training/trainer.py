@@ -51,7 +51,7 @@ class Trainer(nn.Module):
         self.objective = (
             PaperObjective(templates, settings.lambda_var, settings.lambda_smooth)
             if settings.objective == "paper"
-            else DefaultObjective(templates)
+            else DefaultObjective(templates, lesson.movement, lesson.n_labelled)
         )
         self.optimiser = Optimiser(network)
         self.generator = torch.Generator(device)
