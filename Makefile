@@ -14,6 +14,7 @@ install: .venv/installed
 
 .venv/peers: .venv/installed benchmarks/requirements.txt
 	$(PIP) --requirement benchmarks/requirements.txt
+	$(PIP) --no-deps aeon==1.6.0  # It would downgrade NumPy and pandas, and runs without that.
 	touch $@
 
 demo: install

@@ -9,7 +9,9 @@ from .table import HEADER
 SECTIONS = ("accuracy", "landmarks", "speed", "ingest", "small_jobs", "queries", "scale")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of: {' '.join(SECTIONS)}")
+parser.add_argument(
+    "sections", nargs="*", default=SECTIONS, help=f"{' '.join(SECTIONS)}, or faults"
+)
 parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
 
 if __name__ == "__main__":

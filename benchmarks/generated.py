@@ -61,7 +61,7 @@ def generate(shape: str, length: int, warp: str, noise: float, n: int, seed: int
 def landmark_error(
     train: Generated, train_warps: np.ndarray, test: Generated, test_warps: np.ndarray
 ) -> float:
-    """The mean distance, in a series' own samples, from where its warp puts a landmark to the truth.
+    """The mean distance, in a series' own samples, from where a landmark is put to the truth.
 
     A landmark's place on the template is the median over the training series.
     """

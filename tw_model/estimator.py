@@ -133,9 +133,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         """γ₁…γ_L (series, block, T): the warp after each block. The last is `warps(X)`."""
         series = self._parse(X)
         n_blocks = len(self.aligner_.network.blocks)
-        return np.stack(
-            self._map(lambda *batch: self.aligner_.warps(*batch, n_blocks)[0], series), 1
-        )
+        stages = self._map(lambda x, lengths: self.aligner_.warps(x, lengths, n_blocks)[0], series)
+        return np.stack(stages, 1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of the nearest template; the first label where there is nothing to compare."""

@@ -50,9 +50,8 @@ def advance(motion: Motion | None, field: Field) -> Motion:
     step = from_slopes(field.steepness + 1 / MAX_SLOPE)
     if motion is None:
         return Motion(step, field.ends)
-    return Motion(
-        compose(motion.bend, step), None if field.ends is None else motion.ends + field.ends
-    )
+    ends = None if motion.ends is None or field.ends is None else motion.ends + field.ends
+    return Motion(compose(motion.bend, step), ends)
 
 
 class Flow(NamedTuple):

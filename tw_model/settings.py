@@ -42,7 +42,7 @@ class Settings:
         minimums = {"template_length": 2, "n_clusters": 1, "steps": 1, "batch_size": 1}
         for name, least in minimums.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value >= least):
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise ValueError(
                     f"{name} must be a whole number of at least {least}, not {value!r}."
                 )

@@ -46,7 +46,7 @@ class Optimiser(nn.Module):
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
     """Push all singular values towards one, with Jordan's quintic Newton–Schulz iteration."""
-    matrices = nn.functional.normalize(matrices, dim=(1, 2))
+    matrices = nn.functional.normalize(matrices.flatten(1)).view_as(matrices)
     for _ in range(4):
         gram = matrices @ matrices.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
