@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from .errors import InputError
@@ -94,7 +95,7 @@ def _digest(options: ReadOptions, one: Input) -> str:
     for piece in read_inputs([one], options, map):
         if isinstance(piece, Piece):
             batch = piece.batch
-            digest.update(batch.signal)
+            digest.update(np.ascontiguousarray(batch.signal).data)
             for column in (batch.series_id, batch.label, batch.start, *batch.columns.values()):
                 digest.update(repr(column.tolist()).encode())
     return digest.hexdigest()
