@@ -23,7 +23,7 @@ import psutil
 import torch
 
 from tw_model import Settings
-from tw_storage import series_writer
+from tw_storage.series import writer as series_writer
 from tw_storage.store import layout
 
 from .fault_jobs import BUSY, FULL, Cluster, Job, finish, local_jobs, ray_workers, variant

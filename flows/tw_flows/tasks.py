@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tw_storage.ingest_summary import IngestSummary
+from tw_storage.ingestion.summary import IngestSummary
 
 from .config import AlignConfig, PipelineConfig, TrainConfig
 from .drift import Drift, measure_drift

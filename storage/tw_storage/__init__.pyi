@@ -1,9 +1,9 @@
-from .aligned import open_aligned as open_aligned
+from .aligned.reader import open_aligned as open_aligned
 from .batch import SeriesBatch as SeriesBatch
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
-from .ingest_summary import IngestSummary as IngestSummary
-from .ingestion import ingest as ingest
+from .ingestion.driver import ingest as ingest
+from .ingestion.summary import IngestSummary as IngestSummary
 from .moments import Moments as Moments
 from .options import ReadOptions as ReadOptions
 from .query.averages import average as average
@@ -17,8 +17,8 @@ from .query.ranking import neighbours as neighbours
 from .query.ranking import outliers as outliers
 from .query.selection import select as select
 from .readers.collection import read_series as read_series
-from .series import SeriesStore as SeriesStore
-from .series import open_series as open_series
-from .series_writer import append_series as append_series
+from .series.reader import SeriesStore as SeriesStore
+from .series.reader import open_series as open_series
+from .series.writer import append_series as append_series
 from .store.inspection import describe as describe
 from .store.inspection import verify as verify

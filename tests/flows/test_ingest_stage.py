@@ -11,7 +11,8 @@ import zarr
 from tw_flows.config import IngestConfig
 from tw_flows.engines.dask import dask_client
 from tw_flows.stages import ingest as stage
-from tw_storage import InputError, ingestion
+from tw_storage import InputError
+from tw_storage.ingestion import driver
 from tw_storage.readers import text
 
 
@@ -42,7 +43,7 @@ def test_dask_gives_the_store_that_one_process_gives(tmp_path, monkeypatch):
 
 def test_a_large_job_asks_for_dask_but_not_when_nothing_is_new(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("id,t0,t1\na,1,2\n")
-    ingestion.ingest(tmp_path, tmp_path / "full.zarr")
+    driver.ingest(tmp_path, tmp_path / "full.zarr")
     monkeypatch.setattr(stage, "LARGE_BYTES", 1)
     monkeypatch.setattr(stage, "dask_client", lambda *_, **__: sys.exit("Dask"))
     assert stage.ingest([tmp_path], tmp_path / "full.zarr", IngestConfig()).new_series == 0

@@ -12,7 +12,7 @@ from tw_flows.stages.train import train
 from tw_flows.stages.train_data import StoreCollection
 from tw_model import ResNetTW, Settings
 from tw_storage import InputError, StoreError
-from tw_storage.series import SeriesStore
+from tw_storage.series.reader import SeriesStore
 
 X, LABELS = shifted_shapes()
 BRIEF = Settings(steps=30)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tw_storage.batch import SeriesBatch
-from tw_storage.series_writer import append_series
+from tw_storage.series.writer import append_series
 
 
 def shifted_shapes(n=120, length=48):

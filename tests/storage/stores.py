@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tw_storage import SeriesBatch, SeriesStore, append_series
-from tw_storage.aligned_writer import Provenance, update_aligned
+from tw_storage.aligned.writer import Provenance, update_aligned
 from tw_storage.store import layout
 
 T = 8

@@ -20,8 +20,9 @@ from tests.storage.layouts import (
     wide_csv,
     zarr_group,
 )
-from tw_storage import InputError, ReadOptions, StoreError, ingest, series_writer
+from tw_storage import InputError, ReadOptions, StoreError, ingest
 from tw_storage.readers import arrays
+from tw_storage.series import writer as series_writer
 
 NAMES = st.sampled_from(["007", "7", "NA", "größer", "数", "a;b", "1e3", "x.y"])
 

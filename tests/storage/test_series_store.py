@@ -19,10 +19,10 @@ from tw_storage import (
     describe,
     limits,
     open_series,
-    series_ids,
-    series_writer,
     verify,
 )
+from tw_storage.series import ids as series_ids
+from tw_storage.series import writer as series_writer
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import xarray as xr
 from tests.storage import stores
 from tests.storage.stores import align, append, batch, crop, read_both_ways
 from tw_storage import SeriesStore, StoreError, append_series, open_aligned, open_series, verify
-from tw_storage.aligned_writer import update_aligned
+from tw_storage.aligned.writer import update_aligned
 from tw_storage.errors import StoreBusyError
 from tw_storage.store import transaction
 from tw_storage.store.folder import LocalFolder, RemoteFolder, public_location

@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 
 import tw_model
 from tw_storage import Moments, SeriesStore
-from tw_storage.aligned_writer import AlignedUpdate, Provenance, update_aligned
+from tw_storage.aligned.writer import AlignedUpdate, Provenance, update_aligned
 from tw_storage.batch import Progress
 from tw_storage.parallel import ordered_results
 from tw_storage.store.folder import Location, public_location

@@ -10,7 +10,7 @@ import numpy as np
 
 import tw_model
 from tw_storage import InputError, Moments, SeriesStore, StoreError
-from tw_storage.aligned_partition import PartitionWriter
+from tw_storage.aligned.partition import PartitionWriter
 
 from ..models import load_model
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from tw_storage import ingestion
 from tw_storage.batch import Progress
-from tw_storage.ingest_summary import IngestSummary
+from tw_storage.ingestion import driver
+from tw_storage.ingestion.summary import IngestSummary
 from tw_storage.readers.collection import Input
 from tw_storage.readers.files import File
 from tw_storage.readers.source import Run
@@ -29,7 +29,7 @@ def ingest(
     dry_run: bool = False,
     settle_seconds: float = 0.0,
 ) -> IngestSummary:
-    return ingestion.ingest(
+    return driver.ingest(
         inputs,
         out,
         config.read,
@@ -45,9 +45,9 @@ def _engine(config: IngestConfig, inputs: Sequence[Input]) -> Iterator[Run]:
     files = [one for one in inputs if isinstance(one, File)]
     is_large = sum(file.size for file in files if file.format in PARSED_FORMATS) >= LARGE_BYTES
     if not config.dask and not (config.workers > 1 if config.workers else is_large):
-        with ingestion.threads(inputs) as run:
+        with driver.threads(inputs) as run:
             yield run
         return
-    workers = config.workers or (None if config.dask else ingestion.THREADS)
+    workers = config.workers or (None if config.dask else driver.THREADS)
     with dask_client(config.dask, workers, locations=[file.url for file in files[:1]]) as client:
         yield partial(dask_map, client)

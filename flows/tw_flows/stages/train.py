@@ -11,7 +11,7 @@ import numpy as np
 import tw_model
 from tw_model.settings import Settings
 from tw_storage.batch import Progress
-from tw_storage.series import SeriesStore
+from tw_storage.series.reader import SeriesStore
 from tw_storage.store.folder import Location, public_location
 
 from ..config import TrainConfig, refuse_credentials

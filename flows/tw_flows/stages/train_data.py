@@ -3,7 +3,7 @@
 import numpy as np
 
 from tw_storage.errors import InputError
-from tw_storage.series import ID_HASH, SeriesStore, hash_ids
+from tw_storage.series.reader import ID_HASH, SeriesStore, hash_ids
 
 _BLOCK_VALUES = 2**24
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..aligned import group_of
+from ..aligned.reader import group_of
 from ..errors import InputError
 
 DATE_PARTS = ("date", "year", "month", "day_of_week", "hour")

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ..errors import InputError, StoreError
-from ..series import SeriesStore, open_series
+from ..series.reader import SeriesStore, open_series
 from .blocks import BLOCK_VALUES
 from .curves import interpolate
 

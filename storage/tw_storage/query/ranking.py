@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..series import hash_ids
+from ..series.reader import hash_ids
 from .blocks import reduce_blocks, take
 from .columns import group_keys, sources, usable, with_results
 from .sampling import sample_rows

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import InputError
-from ..series import hash_ids
+from ..series.reader import hash_ids
 from .blocks import BLOCK_VALUES, direct, reduce_blocks, take
 from .columns import sources
 from .filters import Filter

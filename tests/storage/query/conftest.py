@@ -8,7 +8,7 @@ import pytest
 
 from tests.storage.stores import append, provenance, small_shards
 from tw_storage import SeriesBatch, SeriesStore, open_aligned
-from tw_storage.aligned_writer import update_aligned
+from tw_storage.aligned.writer import update_aligned
 
 N, T = 70, 9
 EPOCH = np.datetime64("2024-03-01", "ns")

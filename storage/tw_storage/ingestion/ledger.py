@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from .errors import InputError
-from .options import ReadOptions
-from .readers.collection import Input, read_inputs, with_unique_names
-from .readers.files import File, inspect_file
-from .readers.pieces import Piece
-from .readers.source import Run
-from .store.folder import public_location
+from ..errors import InputError
+from ..options import ReadOptions
+from ..readers.collection import Input, read_inputs, with_unique_names
+from ..readers.files import File, inspect_file
+from ..readers.pieces import Piece
+from ..readers.source import Run
+from ..store.folder import public_location
 
 Record = dict[str, Any]
 DIGEST_BLOCK_BYTES = 1 << 20

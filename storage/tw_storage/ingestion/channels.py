@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .errors import InputError
-from .readers import names
-from .readers.pieces import Piece, numbered_channels
+from ..errors import InputError
+from ..readers import names
+from ..readers.pieces import Piece, numbered_channels
 
 
 def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:

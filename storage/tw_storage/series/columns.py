@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from .series import STANDARD_COLUMNS
-from .store.array import TEXT, TIME
+from ..store.array import TEXT, TIME
+from .reader import STANDARD_COLUMNS
 
 _FLOAT = np.dtype("float64")
 _YEARS = np.timedelta64(291, "Y")

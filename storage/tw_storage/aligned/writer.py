@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .aligned_partition import PartitionWriter
-from .errors import StoreError
-from .limits import check_classes
-from .moments import Moments
-from .series import SeriesStore
-from .store import layout
-from .store.array import TEXT, Array, split_rows
-from .store.folder import PRIVATE, Location
-from .store.snapshot import Snapshot
-from .store.transaction import Transaction, transaction
+from ..errors import StoreError
+from ..limits import check_classes
+from ..moments import Moments
+from ..series.reader import SeriesStore
+from ..store import layout
+from ..store.array import TEXT, Array, split_rows
+from ..store.folder import PRIVATE, Location
+from ..store.snapshot import Snapshot
+from ..store.transaction import Transaction, transaction
+from .partition import PartitionWriter
 
 _RECEIPTS = f"{PRIVATE}/receipts"
 _PER_GROUP = ("group", "channel", "time")

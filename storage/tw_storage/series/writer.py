@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .batch import SeriesBatch
-from .errors import InputError, StoreError
-from .limits import check_size
-from .series import COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
-from .series_columns import as_text, storable, stored_names
-from .series_ids import repeated
-from .series_shards import Rows, ShardWriter
-from .store import layout
-from .store.array import TEXT, TIME
-from .store.folder import Location
-from .store.snapshot import Snapshot
-from .store.transaction import Transaction, transaction
+from ..batch import SeriesBatch
+from ..errors import InputError, StoreError
+from ..limits import check_size
+from ..store import layout
+from ..store.array import TEXT, TIME
+from ..store.folder import Location
+from ..store.snapshot import Snapshot
+from ..store.transaction import Transaction, transaction
+from .columns import as_text, storable, stored_names
+from .ids import repeated
+from .reader import COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
+from .shards import Rows, ShardWriter
 
 CHECKPOINT_SECONDS = 2.0
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from .limits import MAX_CLASSES
-from .readers import names
-from .readers.pieces import Piece
+from ..limits import MAX_CLASSES
+from ..readers import names
+from ..readers.pieces import Piece
 
 MOST_LINES = 5
 

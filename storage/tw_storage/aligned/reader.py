@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .pointer import resolve
-from .store.array import ShardError
-from .store.folder import Location, open_folder
-from .store.snapshot import Snapshot
+from ..pointer import resolve
+from ..store.array import ShardError
+from ..store.folder import Location, open_folder
+from ..store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from .store.dataset import Chunks
+    from ..store.dataset import Chunks
 
 
 def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
@@ -21,7 +21,7 @@ def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa
 
     The averages are in memory, and series are read when they are used.
     """
-    from .store.dataset import to_dataset
+    from ..store.dataset import to_dataset
 
     folder = open_folder(resolve(path))
     snapshot = Snapshot.open(folder, "aligned")

@@ -7,10 +7,10 @@ from itertools import chain
 
 import numpy as np
 
-from .series_columns import cast, common_type, is_exact_as_float
-from .store import layout
-from .store.array import Array
-from .store.transaction import Transaction
+from ..store import layout
+from ..store.array import Array
+from ..store.transaction import Transaction
+from .columns import cast, common_type, is_exact_as_float
 
 Rows = dict[str, np.ndarray]
 """A few series, as their values by the name of the array."""

@@ -8,11 +8,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from .aligned import group_of
-from .moments import Moments
-from .series import SeriesStore
-from .store.array import Array
-from .store.fence import Fence
+from ..moments import Moments
+from ..series.reader import SeriesStore
+from ..store.array import Array
+from ..store.fence import Fence
+from .reader import group_of
 
 Aligner = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
 """Takes a signal and its lengths. Returns each computed variable, and `length` as it was used."""

@@ -7,21 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from .batch import Progress
-from .errors import InputError, StoreError
-from .ingest_channels import fit_channels
-from .ingest_ledger import Plan, check_unchanged, make_plan
-from .ingest_summary import IngestSummary, Tally
-from .options import ReadOptions
-from .parallel import ordered_results
-from .readers.collection import Finished, Input, find_inputs, read_inputs
-from .readers.files import File
-from .readers.pieces import Piece
-from .readers.source import Run
-from .series import read_ledger
-from .series_writer import SeriesWriter, append_series
-from .store.folder import Location, open_folder
-from .store.snapshot import Snapshot
+from ..batch import Progress
+from ..errors import InputError, StoreError
+from ..options import ReadOptions
+from ..parallel import ordered_results
+from ..readers.collection import Finished, Input, find_inputs, read_inputs
+from ..readers.files import File
+from ..readers.pieces import Piece
+from ..readers.source import Run
+from ..series.reader import read_ledger
+from ..series.writer import SeriesWriter, append_series
+from ..store.folder import Location, open_folder
+from ..store.snapshot import Snapshot
+from .channels import fit_channels
+from .ledger import Plan, check_unchanged, make_plan
+from .summary import IngestSummary, Tally
 
 Engine = Callable[[Sequence[Input]], AbstractContextManager[Run]]
 """Given the new inputs, starts whatever is to read them."""

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .batch import SeriesBatch
-from .limits import check_classes
-from .store.array import Array, split_rows
-from .store.folder import PRIVATE, Location, open_folder
-from .store.snapshot import Snapshot
+from ..batch import SeriesBatch
+from ..limits import check_classes
+from ..store.array import Array, split_rows
+from ..store.folder import PRIVATE, Location, open_folder
+from ..store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from .store.dataset import Chunks
+    from ..store.dataset import Chunks
 
 STANDARD_COLUMNS = ("series_id", "label", "length", "start", "end")
 ID_HASH = f"{PRIVATE}/id_hash"
@@ -31,7 +31,7 @@ _BATCH_VALUES = 2**23
 
 def open_series(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
     """The store's last committed state. Series are read when they are used."""
-    from .store.dataset import to_dataset
+    from ..store.dataset import to_dataset
 
     return to_dataset(Snapshot.open(open_folder(path), "series"), chunks)
 

@@ -1,0 +1,1 @@
+"""The aligned store: aligned series, warps, scores and averages."""

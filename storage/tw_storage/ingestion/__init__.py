@@ -1,0 +1,1 @@
+"""From inputs to the series store: find what is new, read it, and write it."""

@@ -1,0 +1,1 @@
+"""The series store: the user's series as they were read."""
