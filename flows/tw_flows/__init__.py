@@ -2,8 +2,6 @@
 
 import os
 
-import lazy_loader
-
 # The engines read these when they are imported. What the user has set wins.
 for _name, _value in {
     "DO_NOT_TRACK": "1",
@@ -14,6 +12,3 @@ for _name, _value in {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }.items():
     os.environ.setdefault(_name, _value)
-
-# The names are listed in __init__.pyi and imported on first use, so that `--help` is instant.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
