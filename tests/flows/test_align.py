@@ -195,3 +195,15 @@ def test_a_lost_scheduler_is_an_error_not_a_hang(monkeypatch):
                 list(results)
     with pytest.raises(ClusterError, match="cannot reach"), dask_engine.dask_client(address, None):
         pass
+
+
+def test_clusters_are_the_groups_even_where_there_are_labels(inputs, tmp_path):
+    save_model(ResNetTW(steps=10, n_clusters=2).fit(SERIES.signal), tmp_path / "model")
+    align(inputs[0], tmp_path / "model", tmp_path / "aligned", AlignConfig())
+
+    found = read_bare(tmp_path / "aligned")
+    predicted = found.predicted.values[found.status.values == "ok"]
+    groups, sizes = np.unique(predicted, return_counts=True)
+    assert list(found.group.values) == list(groups)
+    assert list(found.n_series.values) == list(sizes)
+    assert list(found.label.values) == list(SERIES.label)

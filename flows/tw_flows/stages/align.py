@@ -76,13 +76,14 @@ def _provenance(
     store: SeriesStore, model: "tw_model.ResNetTW", location: str, config: AlignConfig
 ) -> Provenance:
     scales = model.scale_[channel_order(store, model).argsort()]
+    # A label's series may lie in several clusters, whose templates share no time axis.
+    unlabelled = model.n_clusters or model.provenance_.get("config", {}).get("ignore_labels")
     return Provenance(
         model=location,
         model_fingerprint=model.fingerprint,
         template_length=model.template_length_,
         channel_scales=scales.tolist(),
-        ignore_labels=config.ignore_labels
-        or model.provenance_.get("config", {}).get("ignore_labels", False),
+        ignore_labels=config.ignore_labels or bool(unlabelled),
         config=asdict(config) | {"dask": config.dask and public_location(config.dask)},
     )
 

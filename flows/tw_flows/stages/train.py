@@ -48,7 +48,9 @@ def train(
     store, model = SeriesStore(series), public_location(out)
     check_replaceable(out)
     collection = StoreCollection(
-        store, ignore_labels=config.ignore_labels, fixed_window=config.model.fixed_window
+        store,
+        ignore_labels=config.ignore_labels or bool(config.model.n_clusters),
+        fixed_window=config.model.fixed_window,
     )
     reference = None if config.reference is None else read_reference(store, config.reference)
     # Training does not take longer on more series, so no size of job calls for more workers.
