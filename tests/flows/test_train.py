@@ -11,8 +11,7 @@ from tw_flows.models import is_model, load_model
 from tw_flows.stages.train import train
 from tw_flows.stages.train_data import StoreCollection
 from tw_model import ResNetTW, Settings
-from tw_storage import InputError, StoreError
-from tw_storage.series.reader import SeriesStore
+from tw_storage import InputError, ReadOptions, SeriesStore, StoreError, ingest
 
 X, LABELS = shifted_shapes()
 BRIEF = Settings(steps=30)
@@ -52,8 +51,9 @@ def test_an_unknown_reference_is_named(series, tmp_path):
 
 
 def test_refused_settings_leave_nothing_behind(series, tmp_path):
-    with pytest.raises(ValueError, match="channels"):
-        train(series, tmp_path, TrainConfig(model=Settings(channels=(3,))))
+    for out in tmp_path, tmp_path / "new":
+        with pytest.raises(ValueError, match="channels"):
+            train(series, out, TrainConfig(model=Settings(channels=(3,))))
     assert not list(tmp_path.iterdir())
 
 
@@ -104,6 +104,19 @@ def test_a_fixed_window_gets_back_the_gap_at_its_end(tmp_path):
     signal, length, _ = collection.read(slice(120, 121))
     assert length.tolist() == [48]
     np.testing.assert_array_equal(signal[0, 0], [*X[0, 0, :40], *[np.nan] * 8])
+
+
+def test_a_fixed_window_is_not_guessed_when_most_series_end_in_a_gap(tmp_path):
+    signal = X.copy()
+    signal[10:, :, 40:] = np.nan
+    ingest(signal, tmp_path / "cut")
+    ingest(signal, tmp_path / "kept", ReadOptions(keep_length=True))
+    config = TrainConfig(model=Settings(steps=5, fixed_window=True))
+
+    with pytest.raises(InputError, match="--keep-length"):
+        train(tmp_path / "cut", tmp_path / "model", config)
+    train(tmp_path / "kept", tmp_path / "model", config)
+    assert load_model(tmp_path / "model").template_length_ == 48
 
 
 def test_one_worker_never_imports_ray(series, tmp_path):

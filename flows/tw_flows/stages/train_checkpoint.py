@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tw_storage.store.fence import JOURNAL, Fence
-from tw_storage.store.folder import open_folder
+from tw_storage.store.folder import LocalFolder, open_folder
 from tw_storage.store.transaction import transaction
 
 from ..models import CHECKPOINTS
@@ -34,6 +34,7 @@ class Checkpoint:
 def keep_checkpoint(model: str, run: str) -> Iterator[Checkpoint]:
     """Keep other runs out of `model`. If the block fails, a later run of that name can resume."""
     folder, disposable = open_folder(model), False
+    is_new = not folder.fs.exists(folder.root)
     try:
         with transaction(f"{model}/{CHECKPOINTS}", "training") as held:
             try:
@@ -45,3 +46,5 @@ def keep_checkpoint(model: str, run: str) -> Iterator[Checkpoint]:
     finally:
         if disposable:
             folder.remove(CHECKPOINTS)
+            if is_new and isinstance(folder, LocalFolder) and not folder.names():
+                folder.discard()

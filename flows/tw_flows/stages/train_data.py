@@ -14,11 +14,16 @@ class StoreCollection:
     def __init__(self, store: SeriesStore, *, ignore_labels: bool, fixed_window: bool) -> None:
         self._store = store
         self.median_length = store.median_length
+        _, channels, longest = store.snapshot["signal"].shape
+        if fixed_window and self.median_length < longest and not _kept_lengths(store):
+            raise InputError(
+                f"{store.location} does not show how long the fixed window is, since most series "
+                f"end before sample {longest:,}: ingest them into a new store with --keep-length"
+            )
         # Ingest may have cut trailing gaps off as padding. Alignment restores them in this way too.
         self._shortest = self.median_length if fixed_window else 0
         self.first_rows = {} if ignore_labels else store.first_rows
         # A block is padded to its longest series, so one very long series makes all blocks small.
-        _, channels, longest = store.snapshot["signal"].shape
         self.block_rows = min(store.block_rows, max(1, _BLOCK_VALUES // (channels * longest)))
 
     def __len__(self) -> int:
@@ -30,6 +35,10 @@ class StoreCollection:
         if not self.first_rows:
             return signal, length, np.full(len(length), "")
         return signal, length, self._store.snapshot["label"].read(rows)
+
+
+def _kept_lengths(store: SeriesStore) -> bool:
+    return all(record.get("options", {}).get("keep_length") for record in store.sources.values())
 
 
 def read_reference(store: SeriesStore, series_id: str) -> np.ndarray:
