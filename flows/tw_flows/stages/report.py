@@ -78,8 +78,9 @@ def _unseen(rows: np.ndarray, series: SeriesStore, model: "ResNetTW") -> np.ndar
     training = model.provenance_
     if series.descends_from(training.get("series_identity", "")):
         return model.held_out(rows)
-    other_inputs = "inputs" in training and series.sources.keys().isdisjoint(training["inputs"])
-    return np.full(len(rows), other_inputs)
+    # Of very many inputs, a model lists only the first.
+    lists_all = "inputs" in training and len(training["inputs"]) == training.get("n_inputs")
+    return np.full(len(rows), lists_all and series.sources.keys().isdisjoint(training["inputs"]))
 
 
 def _check_replaceable(out: Location) -> None:
