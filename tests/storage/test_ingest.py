@@ -104,6 +104,15 @@ def test_nothing_new_writes_nothing(folder, tmp_path, monkeypatch):
     assert contents(out) == before
 
 
+def test_flags_that_come_too_late_for_an_input_are_named(folder, tmp_path):
+    out, kept = tmp_path / "series.zarr", ReadOptions(keep_length=True)
+    assert "channels: 1 unnamed" in str(ingest(folder, out, kept))
+    assert not ingest(folder, out, kept).unapplied
+
+    late = ReadOptions(keep_length=True, label_from_folder=True, changed="skip")
+    assert "ingested before: --label-from-folder. To" in str(ingest(folder, out, late))
+
+
 def test_an_object_is_added_once(tmp_path):
     x, out = np.arange(12.0).reshape(3, 4), tmp_path / "series.zarr"
     assert [ingest(data, out).new_series for data in (x, x.copy(), x + 1)] == [3, 0, 3]

@@ -117,6 +117,7 @@ def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
             yield f"{indent}{name}:"
             yield from _outline(value, f"{indent}  ")
         elif isinstance(value, list):
-            yield f"{indent}{name}: {shorten(', '.join(map(str, value)), 200, placeholder=' ...')}"
+            items = shorten(", ".join(map(str, value)), 200, placeholder=" ...")
+            yield f"{indent}{name} ({len(value):,}): {items}"
         elif value is not None:
             yield f"{indent}{name}: {value}"

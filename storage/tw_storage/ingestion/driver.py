@@ -81,9 +81,15 @@ def ingest(
             if left := [one for one in plan.new if one.name not in writer.sources]:
                 with engine(left) as run:
                     _write(writer, _read(left, options, run, tally, progress), plan)
-    total = before + tally.series
     return IngestSummary(
-        os.fspath(out), tally.series, total, tally.lines(), plan.known, tuple(plan.skipped), dry_run
+        out=os.fspath(out),
+        new_series=tally.series,
+        total_series=before + tally.series,
+        understood=tally.lines(),
+        known=plan.known,
+        skipped=tuple(plan.skipped),
+        unapplied=plan.unapplied,
+        dry_run=dry_run,
     )
 
 

@@ -30,6 +30,8 @@ class Plan:
     """How many inputs the store holds already, under their own name."""
     skipped: list[str] = field(default_factory=list)
     """Other inputs that are left out, and why."""
+    unapplied: tuple[str, ...] = ()
+    """Flags that are given now, but that some known input was not read with."""
 
 
 def make_plan(
@@ -45,6 +47,9 @@ def make_plan(
     ]
     plan = Plan(known=len(inputs) - len(unsure))
     records, settings = [], {"options": _chosen(options)}
+    plan.unapplied = _unapplied(
+        settings["options"], [by_location[one.url] for one in inputs if one.url in by_location]
+    )
     for one, digest in zip(unsure, run(partial(_digest, options), unsure), strict=True):
         if not isinstance(one, File):
             one = replace(one, name=f"{one.name}-{digest[:8]}")
@@ -82,6 +87,14 @@ def _chosen(options: ReadOptions) -> dict[str, Any]:
     chosen = {k: v for k, v in asdict(options).items() if v != getattr(ReadOptions, k)}
     chosen |= {key: public_location(chosen[key]) for key in ("events", "labels") if key in chosen}
     return json.loads(json.dumps(chosen))
+
+
+def _unapplied(chosen: Mapping[str, Any], records: Sequence[Record]) -> tuple[str, ...]:
+    return tuple(
+        f"--{name.replace('_', '-')}"
+        for name, value in chosen.items()
+        if name != "changed" and any(record["options"].get(name) != value for record in records)
+    )
 
 
 def _digest(options: ReadOptions, one: Input) -> str:

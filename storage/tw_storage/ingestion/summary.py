@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..limits import MAX_CLASSES
 from ..readers import names
-from ..readers.pieces import Piece
+from ..readers.pieces import Piece, numbered_channels
 
 MOST_LINES = 5
 
@@ -21,6 +21,8 @@ class IngestSummary:
     known: int = 0
     """How many inputs had been ingested before."""
     skipped: tuple[str, ...] = ()
+    unapplied: tuple[str, ...] = ()
+    """Flags that the inputs ingested before were not read with."""
     dry_run: bool = False
 
     def __str__(self) -> str:
@@ -29,6 +31,11 @@ class IngestSummary:
         holds = f"{self.total_series:,} in all"
         holds += f"; inputs ingested before: {self.known:,}" if self.known else ""
         skipped = _at_most([f"Skipped {line}" for line in self.skipped])
+        if self.unapplied:
+            skipped.append(
+                f"Not applied to the inputs ingested before: {', '.join(self.unapplied)}. "
+                "To read them anew, use a new store."
+            )
         return "\n".join([*self.understood, *skipped, f"{done} {self.out} ({holds})."])
 
 
@@ -59,7 +66,11 @@ class Tally:
             return ()
         lengths = " to ".join(f"{n:,}" for n in sorted({min(self.lengths), max(self.lengths)}))
         labels = [f"{label} ({count:,})" for label, count in self.labels.most_common() if label]
-        roles = {"channels": self.channels, "labels": labels or ["none"]}
+        # "channels: 0", the name of a lone channel, would read as a count.
+        count = len(self.channels)
+        is_named = tuple(self.channels) != numbered_channels(count)
+        channels = self.channels if is_named else [f"{count:,} unnamed"]
+        roles = {"channels": channels, "labels": labels or ["none"]}
         return (
             *_at_most([f"{_some(files)}: {text}" for text, files in self.layouts.items()]),
             names.described(f"{self.series:,} series of {lengths} samples", roles),
