@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 ROOT = "zarr.json"
 
 _FORMAT = "resnet-tw "
+_MADE_BY = {"series": "ingest", "aligned": "align"}
 
 
 @dataclass
@@ -42,7 +43,8 @@ class Snapshot:
             return snapshot
         if PRIVATE in folder.names():
             raise StoreError(f"{folder} is unfinished: run the command that writes it again")
-        raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}")
+        advice = f": make one with `resnet-tw {_MADE_BY[kind]}`" if kind else ""
+        raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}{advice}")
 
     @classmethod
     def find(cls, folder: Folder, kind: str | None = None) -> Self | None:
