@@ -1,6 +1,5 @@
 """The typical shape of any selection or grouping, and how much its series vary."""
 
-import re
 from collections.abc import Sequence
 from functools import partial, reduce
 from operator import add
@@ -10,6 +9,7 @@ import xarray as xr
 
 from ..errors import InputError
 from ..moments import Moments
+from ..readers.names import natural_key
 from .blocks import reduce_blocks, rows_within, take
 from .columns import SEPARATOR, column, group_keys, sources, usable
 from .curves import interpolate
@@ -61,11 +61,7 @@ def average(
 
 def natural_order(names: Sequence[str] | np.ndarray) -> list[int]:
     """The positions that sort names as people do: 2 before 10."""
-    keys = [
-        [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
-        for name in names
-    ]
-    return sorted(range(len(keys)), key=keys.__getitem__)
+    return sorted(range(len(names)), key=lambda at: natural_key(names[at]))
 
 
 def _moments(by: list[str], weights: str | None, block: xr.Dataset) -> Moments:

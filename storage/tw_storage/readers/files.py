@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from glob import has_magic
@@ -15,6 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 from ..errors import InputError
 from ..options import ReadOptions
 from ..store.folder import PRIVATE, Location, public_location
+from .names import natural_key
 from .source import MODULES, format_of
 
 ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
@@ -58,9 +58,9 @@ def find_files(
         if fs.isfile(path) or (fs.isdir(path) and _is_zarr(fs, path)):
             paths = [path]
         elif fs.isdir(path):
-            paths = sorted(_walk(fs, path), key=_natural_order)
+            paths = sorted(_walk(fs, path), key=natural_key)
         elif has_magic(path):
-            paths = sorted(_glob(fs, path), key=_natural_order)
+            paths = sorted(_glob(fs, path), key=natural_key)
         else:
             raise InputError(f"{public_location(location)}: no such file or folder")
         paths = [found for found in paths if found not in beside]
@@ -140,8 +140,3 @@ def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
 def _modified(info: dict[str, Any]) -> float:
     moment = info.get("mtime") or info.get("LastModified") or info.get("created") or 0.0
     return moment if isinstance(moment, int | float) else moment.timestamp()
-
-
-def _natural_order(path: str) -> list[Any]:
-    """Sort part-2 before part-10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path))]

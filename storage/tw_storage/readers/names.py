@@ -79,6 +79,11 @@ def choose(
     return guess if asked is None else next(iter(resolve([asked], names, file, flag)), None)
 
 
+def natural_key(name: str) -> list[int | str]:
+    """Sorts as people do: part-2 before part-10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
+
+
 def described(what: str, roles: Mapping[str, Collection[str]]) -> str:
     found = (f"{role}: {listed(columns)}" for role, columns in roles.items() if any(columns))
     return "; ".join([what, *found])

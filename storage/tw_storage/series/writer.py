@@ -12,6 +12,7 @@ import numpy as np
 from ..batch import SeriesBatch
 from ..errors import InputError, StoreError
 from ..limits import check_size
+from ..readers.names import listed
 from ..store import layout
 from ..store.array import TEXT, TIME
 from ..store.folder import Location
@@ -141,8 +142,8 @@ class SeriesWriter:
         if list(batch.channels) != channels:
             if sorted(batch.channels) != sorted(channels):
                 raise StoreError(
-                    f"the channels are {_listed(batch.channels)}, "
-                    f"but those of {folder} are {_listed(channels)}"
+                    f"the channels are {listed(batch.channels)}, "
+                    f"but those of {folder} are {listed(channels)}"
                 )
             signal = signal[:, [batch.channels.index(name) for name in channels]]
 
@@ -252,7 +253,3 @@ def _cut(rows: Rows, part: slice) -> Rows:
 
 def _size(rows: Rows) -> int:
     return sum(values.nbytes for values in rows.values())
-
-
-def _listed(names: Any) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
