@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from fsspec.registry import known_implementations
 
 from tests.flows.beats import drop
 from tw_flows.cli.terminal import quiet_engines
@@ -83,6 +84,13 @@ def test_bad_input_gets_one_line_and_writes_nothing(
     assert cause in line
     assert "hunter2" not in line
     assert [file.name for file in tmp_path.iterdir()] == ["cut.npy"]
+
+
+def test_a_file_system_that_is_not_installed_is_named(cli, tmp_path, monkeypatch):
+    absent = {"class": "absentfs.FileSystem", "err": "Install absentfs"}
+    monkeypatch.setitem(known_implementations, "absent", absent)
+    (line,) = cli("ingest", "absent://a.csv", "--out", tmp_path, status=1).splitlines()
+    assert "Install absentfs" in line
 
 
 def test_a_child_process_prints_to_the_log(capfd):

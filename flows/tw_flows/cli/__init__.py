@@ -52,10 +52,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _mendable_faults() -> tuple[type[Exception], ...]:
-    # s3fs lets botocore's errors through, such as missing credentials.
+    # s3fs lets botocore's errors through, such as missing credentials. For a URL whose file system
+    # is not installed, fsspec's ImportError names the package.
     from botocore.exceptions import BotoCoreError
 
-    return ValueError, OSError, BotoCoreError
+    return ValueError, OSError, ImportError, BotoCoreError
 
 
 def _fail(cause: object, *, status: int) -> int:
