@@ -16,6 +16,8 @@ from .cells import MISSING, NUMBER, TIME_LIKE
 
 # In a tie commas lose, since they may be decimal marks between semicolons or tabs.
 DELIMITERS = "\t;|,"
+ONE_CELL = re.compile(r'"[^"]*"|\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4} \d\d?:[\d:.]+( [AP]M)?')
+"""Quoted text, or a date with its time of day, is no evidence of a delimiter."""
 HEAD_LINES = 50
 HEAD_CHARACTERS = 1 << 17
 
@@ -69,7 +71,7 @@ def _fields(line: str, delimiter: str) -> list[str]:
 
 def _delimiter(lines: list[str]) -> str:
     """The one that cuts the most lines into equally many cells."""
-    bare = [re.sub(r'"[^"]*"', "_", line).strip(" ") for line in lines if line.strip()]
+    bare = [ONE_CELL.sub("_", line).strip(" ") for line in lines if line.strip()]
 
     def agreeing(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in bare if delimiter in line)

@@ -79,6 +79,11 @@ def test_a_date_and_a_clock_make_one_time(tmp_path):
     assert list(tw.load_events(tmp_path / "events.csv").time) == [pd.Timestamp("2024-03-14 09:05")]
 
 
+def test_a_lone_column_of_times_is_not_split_at_its_spaces(tmp_path):
+    (tmp_path / "events.csv").write_text("time\n2024-03-14 09:05:00\n2024-03-14 10:00:00\n")
+    assert list(tw.load_events(tmp_path / "events.csv").time.dt.hour) == [9, 10]
+
+
 def test_what_lies_outside_a_series_is_missing(dated):
     events = pd.DataFrame({"series_id": ["s5", "s5", "s5", "s12"], "sample": [-1, 19, 20, 3]})
     assert_array_equal(
