@@ -69,6 +69,28 @@ def test_a_table_of_events_goes_to_the_template(query, store, tmp_path):
     )
 
 
+def test_a_selection_leaves_out_the_events_of_other_series(cli, query, store, tmp_path):
+    (table := tmp_path / "events.csv").write_text("id,sample\nx.npy:9,40\nx.npy:3,50\n")
+    for selection in ("--where", "series_id != x.npy:9"), ("--id", "x.npy:3", "x.npy:4"):
+        assert list(query("events", "--table", table, *selection).series_id) == ["x.npy:3"]
+
+    table.write_text("id,sample\nnobody,40\n")
+    assert "nobody" in cli("query", "events", store, "--table", table, "--id", "x.npy:3", status=1)
+
+
+def test_a_new_series_may_have_the_user_columns_of_the_stored_ones(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    row, time = np.indices(SIGNAL.shape).reshape(2, -1)
+    table = pd.DataFrame({"id": row, "time": time, "age": 20 + row, "volts": SIGNAL.ravel()})
+    table[row == 11].to_csv("new.csv", index=False)
+    tw.ingest(table, "series")
+    train("series", "model", TrainConfig(model=Settings(steps=5)))
+    align("series", "model", "aligned", AlignConfig())
+
+    found = cli("query", "neighbours", "aligned", "--of-file", "new.csv")
+    assert found.splitlines()[1].split()[0] == "11"
+
+
 def test_a_cluster_gives_the_same_answer(query):
     arguments = "average", "--where", "amplitude_distance > 0", "--quantiles", 0.5
     pd.testing.assert_frame_equal(query(*arguments, "--workers", 1), query(*arguments))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
@@ -12,11 +11,11 @@ import tw_storage
 from tw_storage.errors import InputError
 from tw_storage.options import ReadOptions
 
-from ..config import AlignConfig, DaskStageConfig
+from ..config import DaskStageConfig
 from .terminal import quiet_engines
 
 if TYPE_CHECKING:
-    import numpy as np
+    import pandas as pd
     import xarray as xr
 
     from tw_storage.query.tables import Result
@@ -69,6 +68,14 @@ class Query(DaskStageConfig):
 
     def select(self, ds: "xr.Dataset") -> "xr.Dataset":
         return tw_storage.select(ds, self.where, ids=self.id or None)
+
+    def select_events(self, ds: "xr.Dataset", events: "pd.DataFrame") -> "pd.DataFrame":
+        """Those of the selected series. An id that the whole store lacks is still refused."""
+        if "series_id" not in events or not (self.where or self.id):
+            return events
+        named = tw_storage.select(ds, self.where, ids=events.series_id.unique().tolist())
+        kept = {*named.series_id.values}
+        return events[events.series_id.isin(kept & {*self.id} if self.id else kept)]
 
     def deliver(self, result: "Result") -> str:
         from tw_storage.query.tables import as_text
@@ -167,7 +174,11 @@ def neighbours(
     if (of is None) == (of_file is None):
         raise InputError("give either --of with an id, or --of-file with a new series")
     with query.opened(store) as ds:
-        target = of if of is not None else _aligned_from(str(of_file), ds, model)
+        target: Any = of
+        if of_file is not None:
+            from ..new_series import align_new_series
+
+            target = align_new_series(of_file, ds, model)
         found = tw_storage.neighbours(ds, target, count=count, among=query.select(ds))
         return query.deliver(_columns(found, "distance"))
 
@@ -195,13 +206,13 @@ def events(
     """
     if bool(points) == bool(table):
         raise InputError("give either points on the template, such as q=0.31, or --table")
-    with query.selected(store) as ds:
+    with query.opened(store) as ds:
+        chosen = query.select(ds)
         if table is None:
-            return query.deliver(tw_storage.to_series_time(ds, _named_points(points)))
+            return query.deliver(tw_storage.to_series_time(chosen, _named_points(points)))
         options = ReadOptions(time_format=time_format, decimal=decimal, encoding=encoding)
-        return query.deliver(
-            tw_storage.to_template_time(ds, tw_storage.load_events(table, options))
-        )
+        found = query.select_events(ds, tw_storage.load_events(table, options))
+        return query.deliver(tw_storage.to_template_time(chosen, found))
 
 
 @app.command(sort_key=5)
@@ -241,21 +252,3 @@ def _named_points(points: tuple[str, ...]) -> dict[str, float]:
     if len(named) < len(points):
         raise InputError(f"give each point a name of its own, as in q=0.31, not {' '.join(points)}")
     return named
-
-
-def _aligned_from(file: str, ds: "xr.Dataset", model: str | None) -> "np.ndarray":
-    """The one series in `file`, read and aligned just as the store's own were."""
-    from ..stages.align import align
-
-    with TemporaryDirectory() as scratch:
-        series, aligned = f"{scratch}/series.zarr", f"{scratch}/aligned.zarr"
-        tw_storage.ingest([file], series)
-        if (count := len(tw_storage.SeriesStore(series))) != 1:
-            raise InputError(f"{file}: holds {count:,} series, and --of-file takes one")
-        align(series, model or ds.attrs["model"], aligned, AlignConfig())
-        new = tw_storage.open_aligned(aligned, chunks=None).load()
-    if new.attrs["model_fingerprint"] != ds.attrs["model_fingerprint"]:
-        raise InputError(f"{new.attrs['model']} is not the model that aligned this store")
-    if set(new.channel.values) == set(ds.channel.values):
-        new = new.sel(channel=ds.channel)
-    return new.aligned.values[0]
