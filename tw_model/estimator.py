@@ -21,7 +21,7 @@ from .architecture import Architecture
 from .batching import CPU, map_batches, to_tensor
 from .collection import Collection, InMemory, is_held_out
 from .labels import encode_labels
-from .prepare import OK
+from .prepare import OK, STATUSES, diagnose
 from .series import Series, observed_lengths
 from .settings import Settings
 from .training import calibration, parallel
@@ -243,7 +243,9 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise ValueError("Give a reference or n_clusters, not both.")
         values = Series.parse([self.reference]).padded(slice(1))
         length = values.shape[2] if self.fixed_window else observed_lengths(values)[0]
-        return to_tensor(values[:, :, : max(1, length)])
+        if status := int(diagnose(to_tensor(values))):
+            raise ValueError(f"The reference has no shape to align to: {STATUSES[status]}.")
+        return to_tensor(values[:, :, :length])
 
     def _device(self) -> torch.device:
         if self.device == "cpu" or (self.device == "auto" and not torch.cuda.is_available()):

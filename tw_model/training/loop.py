@@ -47,10 +47,11 @@ class Training:
         length = settings.template_length or min(typical, MAX_TEMPLATE_LENGTH)
         self.pool_size = pool.capacity(n_series, n_channels, length)
         blocks = list(pool.draw(reader, reader.covering(0), min(N_SEEDS, self.pool_size), seed))
-        if not blocks or length < 2:
+        if length == 1:
+            raise ValueError("There is nothing to train on: series of one sample (n_features = 1).")
+        if not blocks:
             raise ValueError(
-                "There is nothing to train on: the series are constant, infinite or missing, or "
-                "have one sample (n_features = 1)."
+                "There is nothing to train on: each series is constant, infinite or missing."
             )
         n_classes = len(reader.labels) or settings.n_clusters or 1
         self.aligner = _new_aligner(blocks, settings, length, n_classes)
@@ -172,6 +173,4 @@ def _standardise_reference(reference: Tensor, aligner: Aligner) -> Tensor:
         raise ValueError(
             f"The reference has {reference.shape[1]} channels, and the series {len(aligner.scale)}."
         )
-    if status := int(prepare.diagnose(reference)):
-        raise ValueError(f"The reference has no shape to align to: {prepare.STATUSES[status]}.")
     return prepare.fill_gaps(aligner.network_input(reference, torch.tensor([reference.shape[2]])))
