@@ -9,14 +9,20 @@ def dba(series: np.ndarray, passes: int = 10) -> np.ndarray:
     series = np.ascontiguousarray(series, dtype=float)
     first = series[:16]
     costs = [sum(dtw_ndim.distance_fast(a, b, use_pruning=False) for b in first) for a in first]
-    medoid = first[np.argmin(costs)].copy()
-    return np.asarray(dtw_barycenter.dba_loop(series, medoid, max_it=passes, thr=None, use_c=True))
+    return _average(series, first[np.argmin(costs)], max_it=passes)
 
 
 def banded_pass(series: np.ndarray) -> None:
-    """Align float64 (series, time[, channel]) to the first within a 10% band, and average."""
-    window = max(1, series.shape[1] // 10)
-    dtw_barycenter.dba_loop(series, series[0].copy(), max_it=1, thr=None, use_c=True, window=window)
+    """Align float64 (series, time, channel) to the first within a 10% band, and average."""
+    _average(series, series[0], max_it=1, window=max(1, series.shape[1] // 10))
+
+
+def _average(series: np.ndarray, start: np.ndarray, **options: int) -> np.ndarray:
+    shape = start.shape
+    if shape[1] == 1:
+        series, start = series[:, :, 0], start[:, 0]
+    average = dtw_barycenter.dba_loop(series, start.copy(), thr=None, use_c=True, **options)
+    return np.reshape(average, shape)
 
 
 def dtw_warps(template: np.ndarray, series: np.ndarray) -> np.ndarray:

@@ -49,7 +49,6 @@ def our_rate(X: np.ndarray | list, model: ResNetTW | None = None) -> float:
 def peer_rate(X: np.ndarray) -> float:
     n = max(4, 2**25 // X[0].size // X.shape[2])
     some = np.ascontiguousarray(X[:n].transpose(0, 2, 1), dtype=float)
-    some = some[:, :, 0].copy() if X.shape[1] == 1 else some
     return len(some) / seconds(lambda: banded_pass(some))
 
 
