@@ -28,7 +28,7 @@ N_TRAIN, N_TEST = 1000, 200
 
 
 def rows(data: Path) -> Iterator[Row]:
-    jobs = [(*case, noise) for noise in (0, NOISE) for case in CASES]
+    jobs = [(*case, noise) for case in CASES for noise in (0, NOISE)]
     ours, theirs, heights, spikes, drifts = np.transpose(on_each_core(measure, jobs))
     for (shape, length, warp, noise), error, peer in zip(jobs, ours, theirs, strict=True):
         name = f"landmark error / DTW's, {shape} {length} {warp} {'noisy' if noise else 'clean'}"

@@ -126,7 +126,8 @@ def cluster(s3, free_tcp_port_factory):
                 *("--num-gpus=0", "--include-dashboard=false", "--object-store-memory=100000000"),
             ],
             env=os.environ
-            | {"HOME": home, "RAY_AUTH_TOKEN": TOKEN, "GRPC_ENABLE_FORK_SUPPORT": "0"},
+            | {"HOME": home, "RAY_AUTH_TOKEN": TOKEN, "GRPC_ENABLE_FORK_SUPPORT": "0"}
+            | {"RAY_worker_niceness": "0"},  # At the default, a busy machine starves the workers.
         )
 
         def accepts():

@@ -2,10 +2,16 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import generate, landmark_error
-from tw_model import ResNetTW, align_pair, apply_warps
+from tw_model import ResNetTW, Settings, align_pair, apply_warps
+from tw_model.collection import InMemory
+from tw_model.labels import encode_labels
+from tw_model.series import Series
+from tw_model.training.blocks import BlockReader
+from tw_model.training.loop import Training
 
 
 def test_unseen_landmarks_are_placed_within_a_sample(peak_model, peaks, unseen_peaks):
@@ -88,3 +94,16 @@ def test_align_pair_takes_unequal_lengths_and_gaps():
     g[40:43] = np.nan
     np.testing.assert_allclose(align_pair(f, g)[8:], np.linspace(0, 1, 80)[8:] ** 1.5, atol=0.01)
     np.testing.assert_allclose(align_pair(f, np.ones(9)), np.linspace(0, 1, 80), atol=1e-7)
+
+
+@pytest.mark.parametrize("labels", [None, ["a", "b"] * 50])
+def test_narrow_peaks_keep_sharp_templates_while_the_network_cannot_align_them(labels):
+    X = generate("beat", 512, "large", 0.05, 100, seed=0).series
+    collection = InMemory(Series.parse(X), encode_labels(labels, 100)[1], fixed_window=False)
+    training = Training(
+        BlockReader(collection, 0), Settings(steps=100), None, 0, torch.device("cpu")
+    )
+    templates = training.trainer.objective.templates.values
+    height = templates.max().item()
+    assert list(training.rounds()) == [50, 100]
+    assert templates.max() > 0.9 * height

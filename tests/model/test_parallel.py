@@ -33,7 +33,7 @@ def problem(name, rows=slice(None)):
     if name == "paper":
         batch = Batch(series[0], observed[0], classes[0], len(known), known[:0])
         return network, PaperObjective(templates, 1e5, 0.1), batch
-    objective = DefaultObjective(templates, movement=0.1, n_labelled=1000)
+    objective = DefaultObjective(templates, movement=0.1, n_labelled=1000, prior=True)
     objective.pace.fill_(1)
     flat = (part.flatten(0, 1) for part in (series, observed, classes))
     return network, objective, Batch(*flat, len(known), known)

@@ -57,10 +57,10 @@ class DefaultObjective(nn.Module):
 
     pace: Tensor
 
-    def __init__(self, templates: Templates, movement: float, n_labelled: int) -> None:
+    def __init__(self, templates: Templates, movement: float, n_labelled: int, prior: bool) -> None:
         """`movement` is how far series typically need to move, as a fraction of their length."""
         super().__init__()
-        self.templates, self.movement = templates, movement
+        self.templates, self.movement, self.prior = templates, movement, prior
         self.labels_steer = n_labelled >= STEERING_LABELS or movement >= STEERING_MOVEMENT
         # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
         self.register_buffer("pace", torch.zeros(()), persistent=False)
@@ -86,11 +86,9 @@ class DefaultObjective(nn.Module):
         timing = self._timing_error(
             torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
         )
-        loss = n * (
-            MISFIT_WEIGHT * (misfit + floor).log().mean()
-            + KNOWN_WARP_WEIGHT * timing
-            + self._prior(flow.warps[-1][measured])
-        )
+        loss = n * (MISFIT_WEIGHT * (misfit + floor).log().mean() + KNOWN_WARP_WEIGHT * timing)
+        if self.prior:
+            loss += n * self._prior(flow.warps[-1][measured])
         if len(templates.values) > 1:
             errors = self._confusion(
                 batch, (flow.warps if self.labels_steer else blockwise)[-1], floor

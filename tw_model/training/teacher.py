@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ..architecture import Architecture
 from ..elastic import all_distances
 from ..registration import Registration
-from ..warps import identity
+from ..warps import basis, identity, interpolate
 from .pool import Examples
 
 N_TAUGHT = 256
@@ -34,6 +34,18 @@ class Lesson(NamedTuple):
         """The RMS distance of the warps from the identity, but at least a tenth of a sample."""
         offsets = self.warps - identity(self.warps.shape[1], self.warps)
         return max(float(offsets.square().mean().sqrt()), 0.1 / self.templates.shape[2])
+
+    @property
+    def has_narrow_features(self) -> bool:
+        """Whether the series are alike once aligned, but their features lie many widths apart."""
+        own = self.templates[self.examples.classes]
+        length = own.shape[2]
+        width = (own.var(2).sum() / own.diff().square().mean(2).sum()).sqrt()
+        aligned = interpolate(
+            self.examples.series, self.warps @ basis(self.warps.shape[1] - 1, identity(length, own))
+        )
+        left = (aligned - own).square().mean() / (self.examples.series - own).square().mean()
+        return bool(self.movement * length > 5 * width and left < 0.5)
 
 
 def teach(

@@ -48,10 +48,16 @@ class Trainer(nn.Module):
         """`batch_size` is this worker's."""
         super().__init__()
         self.network, self.steps, self.batch_size = network, steps, batch_size
+        # Templates that follow the network can blur, which misleads it and blurs them more; only
+        # labels are worth that risk. Under the teacher, its warps are the prior: a penalty on real
+        # series alone would teach the network to spot them, and leave narrow peaks where they are.
+        self.always_taught = len(lesson.templates) == 1 or lesson.has_narrow_features
         self.objective = (
             PaperObjective(templates, settings.lambda_var, settings.lambda_smooth)
             if settings.objective == "paper"
-            else DefaultObjective(templates, lesson.movement, lesson.n_labelled)
+            else DefaultObjective(
+                templates, lesson.movement, lesson.n_labelled, not self.always_taught
+            )
         )
         self.optimiser = Optimiser(network)
         self.generator = torch.Generator(device)
@@ -84,7 +90,7 @@ class Trainer(nn.Module):
             self._capture()
         self.generator.manual_seed(seed)
         if isinstance(self.objective, DefaultObjective):
-            taught = bool(self.done < TAUGHT * self.steps)
+            taught = self.always_taught or bool(self.done < TAUGHT * self.steps)
             self.objective.pace.fill_(not taught)
             self._survey(taught)
         self.loss.zero_()
