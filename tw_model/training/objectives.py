@@ -79,10 +79,7 @@ class DefaultObjective(nn.Module):
         misfit = self._misfit(aligned, weight, knots, classes.repeat(len(aligned) // n))
 
         # Logarithms free each term of scale; the floor bounds their reward for a perfect fit.
-        n_real, total = sum_over_workers(
-            torch.stack([misfit.new_full((), n), misfit[:n].detach().sum()])
-        )
-        floor = 0.05 * total / n_real + 1e-8
+        floor = 0.05 * _global_mean(misfit[:n].detach()) + 1e-8
         timing = self._timing_error(
             torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
         )
@@ -102,7 +99,7 @@ class DefaultObjective(nn.Module):
             sums, counts = templates.batch_totals(aligned[:n], weight[:n], classes)
             memory = (10 * counts).clamp(min=TEMPLATE_MEMORY)
             templates.values.add_(self.pace * (sums - counts * templates.values) / memory)
-        return loss / n_real
+        return loss / sum_over_workers(misfit.new_full((), n))
 
     def _misfit(self, aligned: Tensor, weight: Tensor, knots: Tensor, classes: Tensor) -> Tensor:
         """The mean square in each series' own time, where squeezing a peak away gains nothing."""
@@ -129,7 +126,7 @@ class DefaultObjective(nn.Module):
         salience = F.normalize(change.sqrt(), p=1) + 0.1 / change.shape[1]
         samples = ((warps - known).abs() * salience[classes]).sum(2) * templates.values.shape[2]
         # The mean log refines the typical series; the log of the mean goes after the rare failure.
-        by_block = ((samples + 0.5).log().mean(1) + (samples + 0.5).mean(1).log()) / 2
+        by_block = ((samples + 0.5).log().mean(1) + _global_mean(samples + 0.5).log()) / 2
         return by_block[-1] + 3 * by_block[:-1].mean()
 
     def _confusion(self, batch: Batch, knots: Tensor, floor: Tensor) -> Tensor:
@@ -139,3 +136,11 @@ class DefaultObjective(nn.Module):
         )
         logits = -SHARPNESS * (distances + floor).log()
         return F.cross_entropy(logits, batch.classes, ignore_index=-1, reduction="none")
+
+
+def _global_mean(values: Tensor) -> Tensor:
+    """The mean along the last axis over all workers, with the gradient of this worker's mean."""
+    own = values.mean(-1)
+    count = torch.full_like(own, values.shape[-1])
+    total, count = sum_over_workers(torch.stack([own.detach() * count, count]))
+    return own + (total / count - own).detach()
