@@ -1,5 +1,8 @@
 """The state of one training run, and one step of it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +18,19 @@ from .templates import Templates
 
 # Fractions of the run: following the teacher, raising the learning rate, and lowering it to zero.
 TAUGHT, WARM_UP, COOL_DOWN = 0.2, 0.03, 0.6
+
+SAMPLES_PER_THREAD = 2**16
+
+
+@contextmanager
+def _threads_for(samples: int) -> Iterator[None]:
+    """Threads only wait for each other on a small batch: ten times as long on a busy machine."""
+    available = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(available, samples // SAMPLES_PER_THREAD)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(available)
 
 
 @torch.enable_grad()
@@ -95,8 +111,9 @@ class Trainer(nn.Module):
             self._survey(taught)
         self.loss.zero_()
         step = self.graph.replay if self.graph else self._step
-        for _ in range(n_steps):
-            step()
+        with _threads_for(self.batch_size * self.pool.series[0].numel()):
+            for _ in range(n_steps):
+                step()
         return float(self.loss) / n_steps
 
     def _draw(self, n: int) -> Examples:
