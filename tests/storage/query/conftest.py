@@ -73,7 +73,7 @@ def random_batch(
     steps = random.uniform(1, 900, (N, 20) if irregular else (N, 1)).round() * np.ones(20)
     times = 7200 * np.arange(N)[:, None] + steps.cumsum(1)
     times = EPOCH + times.astype("m8[s]") if dates else times
-    stamps = np.where(padding, np.datetime64("NaT") if dates else np.nan, times)
+    stamps = np.where(padding, np.datetime64("NaT", "ns") if dates else np.nan, times)
     return SeriesBatch(
         signal=np.where(padding[:, None], np.nan, signal).astype(dtype),
         channels=tuple("abc"[:channels]),
