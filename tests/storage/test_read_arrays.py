@@ -45,6 +45,15 @@ def test_labels_come_from_a_file_of_their_own(tmp_path):
             read(tmp_path, labels=tmp_path / "y.npy")
 
 
+def test_a_text_file_of_labels_has_one_column(tmp_path):
+    labels = tmp_path / "y.csv"
+    labels.write_bytes('\ufeffLabel,\r\na,\r\n"b, c",\r\n,\r\na,\r\nä,\r\n'.encode())
+    assert read(X, labels=labels)["label"] == ["a", "b, c", "", "a", "ä"]
+    labels.write_text("".join(f"{row};a\n" for row in range(5)))
+    with pytest.raises(InputError, match="row 1: has 2 columns"):
+        read(X, labels=labels)
+
+
 def test_channels_last_needs_a_flag():
     with pytest.raises(InputError, match="--time-axis 1"):
         read(X.swapaxes(1, 2))

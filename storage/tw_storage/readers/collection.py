@@ -96,7 +96,8 @@ def read_inputs(
         if isinstance(piece, Finished):
             if labels is not None and seen.total() != len(labels):
                 raise InputError(
-                    f"{options.labels}: has {len(labels)} labels for {seen.total()} series"
+                    f"{options.labels}: has {len(labels)} labels for {seen.total()} series; "
+                    "in a text file a title or an empty line counts as one"
                 )
             yield piece
             continue

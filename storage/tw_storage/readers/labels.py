@@ -1,5 +1,8 @@
 """Labels that come in a file of their own."""
 
+import csv
+from io import StringIO
+
 import numpy as np
 
 from ..errors import InputError
@@ -24,6 +27,14 @@ def read_labels(location: str, input_count: int, options: ReadOptions) -> np.nda
     if file.format != "delimited":
         raise InputError(f"{file.name}: --labels takes a .npy file, or text with a label a line")
     text = "".join(block.text for block in line_blocks(file, options))
-    labels = as_text(np.array([line.strip(' "') for line in text.rstrip().split("\n")], object))
+    delimiter = next((mark for mark in "\t;" if mark in text), ",")
+    rows = list(csv.reader(StringIO(text.rstrip()), delimiter=delimiter, skipinitialspace=True))
+    for number, row in enumerate(rows, 1):
+        if "".join(row[1:]).strip():
+            raise InputError(
+                f"{file.name}, row {number}: has {len(row)} columns, and --labels takes one; "
+                f"quote a label that holds {delimiter!r}"
+            )
+    labels = as_text(np.array(["".join(row) for row in rows or [[]]], object))
     has_header = names.plain(labels[0]) in names.LABEL + names.LABEL_IF_NOT_SIGNAL
     return labels[1:] if has_header and labels[0] not in labels[1:] else labels
