@@ -119,6 +119,21 @@ def test_an_object_is_added_once(tmp_path):
     assert len(set(ids(out))) == 6
 
 
+@pytest.mark.parametrize("last_break", ["", "\n", "\r\n"])
+@pytest.mark.parametrize("together", [False, True])
+def test_a_cumulative_export_never_adds_its_old_rows_again(tmp_path, last_break, together):
+    out, old, grown = (tmp_path / name for name in ("series.zarr", "march.csv", "april.csv"))
+    rows = "t0,t1,t2\n0.5,1.5,2.5\n0.1,0.2,0.3"
+    old.write_bytes(f"{rows}{last_break}".encode())
+    if not together:
+        ingest(tmp_path, out)
+        old.unlink()
+    grown.write_bytes(f"{rows}{last_break or chr(10)}3.5,4.5,5.5".encode())
+    with pytest.raises(InputError, match=r"april\.csv: repeats all of march\.csv"):
+        ingest(tmp_path, out)
+    assert ingest(tmp_path, out, ReadOptions(changed="skip")).total_series == 2
+
+
 def test_a_changed_file_is_refused_or_skipped(folder, tmp_path):
     out = tmp_path / "series.zarr"
     ingest(folder, out)
@@ -128,7 +143,7 @@ def test_a_changed_file_is_refused_or_skipped(folder, tmp_path):
         ingest(folder, out)
     summary = ingest(folder, out, ReadOptions(changed="skip"))
     assert summary.total_series == 6
-    assert "a.npy: changed" in str(summary)
+    assert "a.npy: has changed" in str(summary)
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(folder, tmp_path):

@@ -7,18 +7,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from ..errors import InputError
 from ..options import ReadOptions
-from ..readers.collection import Input, read_inputs, with_unique_names
+from ..readers.collection import Input, with_unique_names
 from ..readers.files import File, inspect_file
-from ..readers.pieces import Piece
 from ..readers.source import Run
 from ..store.folder import public_location
+from .content import identify
 
 Record = dict[str, Any]
-DIGEST_BLOCK_BYTES = 1 << 20
 
 
 @dataclass
@@ -50,26 +48,34 @@ def make_plan(
     plan.unapplied = _unapplied(
         settings["options"], [by_location[one.url] for one in inputs if one.url in by_location]
     )
-    for one, digest in zip(unsure, run(partial(_digest, options), unsure), strict=True):
+    sizes = [one.size for one in unsure if isinstance(one, File)]
+    sizes += [record.get("size", 0) for record in ledger.values()]
+    contents = list(run(partial(identify, options, np.unique(sizes)), unsure))
+    names = {
+        found.digest: one.name for one, found in zip(unsure, contents, strict=True)
+    } | by_digest
+    for one, (digest, beginnings) in zip(unsure, contents, strict=True):
         if not isinstance(one, File):
             one = replace(one, name=f"{one.name}-{digest[:8]}")
         before = by_location.get(one.url)
+        earlier = next((names[start] for start in beginnings if start in names), None)
         if before and before["digest"] == digest:
             plan.known += 1
-        elif before and options.changed == "refuse":
-            raise InputError(
-                f"{one.url}: has changed since it was ingested; put new rows in a new file, "
-                "ingest into a new store, or pass it over with --changed skip"
-            )
-        elif before:
-            plan.skipped.append(f"{one.url}: changed since it was ingested")
+        elif before or (earlier and digest not in by_digest):
+            fault = "has changed since it was ingested" if before else f"repeats all of {earlier}"
+            if options.changed == "refuse":
+                raise InputError(
+                    f"{one.url}: {fault}; put only the new rows in a new file, "
+                    "ingest into a new store, or pass it over with --changed skip"
+                )
+            plan.skipped.append(f"{one.url}: {fault}")
         elif digest in by_digest:
             plan.skipped.append(f"{one.url}: a copy of {by_digest[digest]}")
         else:
             by_digest[digest] = one.name
-            version = one.version if isinstance(one, File) else None
+            state = {"version": one.version, "size": one.size} if isinstance(one, File) else {}
             plan.new.append(one)
-            records.append({"location": one.url, "version": version, "digest": digest} | settings)
+            records.append({"location": one.url, "digest": digest} | state | settings)
     plan.new = with_unique_names(plan.new, ledger)
     plan.records = {one.name: record for one, record in zip(plan.new, records, strict=True)}
     return plan
@@ -95,20 +101,3 @@ def _unapplied(chosen: Mapping[str, Any], records: Sequence[Record]) -> tuple[st
         for name, value in chosen.items()
         if name != "changed" and any(record["options"].get(name) != value for record in records)
     )
-
-
-def _digest(options: ReadOptions, one: Input) -> str:
-    digest = xxhash.xxh3_128()
-    if isinstance(one, File):
-        for member in one.members:
-            with one.fs.open(member) as stream:
-                while block := stream.read(DIGEST_BLOCK_BYTES):
-                    digest.update(block)
-        return digest.hexdigest()
-    for piece in read_inputs([one], options, map):
-        if isinstance(piece, Piece):
-            batch = piece.batch
-            digest.update(np.ascontiguousarray(batch.signal).data)
-            for column in (batch.series_id, batch.label, batch.start, *batch.columns.values()):
-                digest.update(repr(column.tolist()).encode())
-    return digest.hexdigest()

@@ -1,0 +1,52 @@
+"""Know an input by its content, also when it is an earlier one with more rows at the end."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from ..options import ReadOptions
+from ..readers.collection import Input, read_inputs
+from ..readers.files import File
+from ..readers.pieces import Piece
+
+BLOCK_BYTES = 1 << 20
+LINE_BREAKS = list(b"\r\n")
+
+
+class Content(NamedTuple):
+    digest: str
+    beginnings: list[str]
+    """The digests that a text file had when it was as long as other inputs are."""
+
+
+def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
+    """`sizes` are those of the other inputs, in bytes and in order."""
+    digest, beginnings = xxhash.xxh3_128(), []
+    if not isinstance(one, File):
+        for piece in read_inputs([one], options, map):
+            if isinstance(piece, Piece):
+                batch = piece.batch
+                digest.update(np.ascontiguousarray(batch.signal).data)
+                for column in (batch.series_id, batch.label, batch.start, *batch.columns.values()):
+                    digest.update(repr(column.tolist()).encode())
+        return Content(digest.hexdigest(), [])
+
+    for member in one.members:
+        with one.fs.open(member) as stream:
+            while block := stream.read(BLOCK_BYTES):
+                done = 0
+                if one.format in ("delimited", "ts"):
+                    for end in _line_ends(block, sizes - (stream.tell() - len(block))):
+                        digest.update(block[done:end])
+                        beginnings.append(digest.hexdigest())
+                        done = end
+                digest.update(block[done:])
+    return Content(digest.hexdigest(), [d for d in beginnings if d != digest.hexdigest()])
+
+
+def _line_ends(block: bytes, places: np.ndarray) -> list[int]:
+    """Those of `places` that lie in the block, just before or after a line break."""
+    places = places[slice(*places.searchsorted([1, len(block) + 1]))]
+    around = np.frombuffer(block, np.uint8).take([places - 1, places], mode="clip")
+    return places[np.isin(around, LINE_BREAKS).any(axis=0)].tolist()
