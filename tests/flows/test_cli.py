@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import fields
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -91,6 +92,13 @@ def test_a_file_system_that_is_not_installed_is_named(cli, tmp_path, monkeypatch
     monkeypatch.setitem(known_implementations, "absent", absent)
     (line,) = cli("ingest", "absent://a.csv", "--out", tmp_path, status=1).splitlines()
     assert "Install absentfs" in line
+
+
+def test_a_reader_that_stops_early_is_no_fault(tmp_path):
+    command = ["-m", "tw_flows", "ingest", drop(tmp_path, seed=0), "--out", tmp_path / "s.zarr"]
+    with subprocess.Popen([sys.executable, *command], stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
 def test_a_child_process_prints_to_the_log(capfd):

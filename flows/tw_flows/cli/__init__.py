@@ -1,5 +1,6 @@
 """The `resnet-tw` command."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -47,8 +48,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", status=130)
     if summary:
-        print(summary)
+        _print(summary)
     return 0
+
+
+def _print(summary: object) -> None:
+    encoding = sys.stdout.encoding  # It may lack letters of the user's labels.
+    try:
+        print(str(summary).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # As after `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _mendable_faults() -> tuple[type[Exception], ...]:
