@@ -45,7 +45,7 @@ def load_model(location: Location) -> "tw_model.ResNetTW":
 
 def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
     """Write `model` to a new or empty folder, or replace the model that is there."""
-    check_replaceable(location)
+    replaceable_model(location)
     with TemporaryDirectory() as scratch:
         model.save(scratch)
         files = {name: Path(scratch, name).read_bytes() for name in _FILES}
@@ -62,10 +62,11 @@ def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
     folder.remove(_PENDING)
 
 
-def check_replaceable(location: Location) -> None:
-    """Refuse a location that holds something other than a model of ours."""
-    folder = open_folder(location)
+def replaceable_model(location: Location) -> "tw_model.ResNetTW | None":
+    """The model that is there, if any. A location that holds anything else is refused."""
     if is_model(location):
-        load_model(location)  # Other programs use the same file names.
-    elif folder.names() - {CHECKPOINTS, _DRAFT, ".DS_Store"}:
+        return load_model(location)  # Other programs use the same file names.
+    folder = open_folder(location)
+    if folder.names() - {CHECKPOINTS, _DRAFT, ".DS_Store"}:
         raise StoreError(f"{folder} exists and is not a model: choose a new or empty folder")
+    return None

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.flows.train_helpers import shifted_shapes, write_store
-from tw_flows.config import TrainConfig
+from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.models import is_model, load_model
+from tw_flows.stages.align import align
 from tw_flows.stages.train import train
 from tw_flows.stages.train_data import StoreCollection
 from tw_model import ResNetTW, Settings
@@ -75,6 +76,18 @@ def test_an_interrupted_run_resumes_and_ends_as_an_undisturbed_one(series, tmp_p
     assert seen[0] > 200
     fingerprints = {load_model(tmp_path / name).fingerprint for name in ("model", "undisturbed")}
     assert len(fingerprints) == 1
+
+
+def test_a_model_is_replaced_only_by_another_and_only_while_no_store_needs_it(series, tmp_path):
+    out, first, second = tmp_path / "model", *(TrainConfig(model=Settings(steps=n)) for n in (5, 6))
+    train(series, out, first)
+    assert train(series, out, second).steps == 6
+    align(series, out, tmp_path / "aligned.zarr", AlignConfig())
+
+    assert "Already trained" in str(train(series, out, second))
+    with pytest.raises(StoreError, match=r"the model that aligned .*aligned\.zarr"):
+        train(series, out, first)
+    assert load_model(out).steps == 6
 
 
 def test_a_second_run_into_the_same_folder_is_refused(series, tmp_path):

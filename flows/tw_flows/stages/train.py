@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -11,11 +12,13 @@ import numpy as np
 import tw_model
 from tw_model.settings import Settings
 from tw_storage.batch import Progress
+from tw_storage.errors import StoreError
 from tw_storage.series.reader import SeriesStore
-from tw_storage.store.folder import Location, public_location
+from tw_storage.store.folder import Location, open_folder, public_location
+from tw_storage.store.snapshot import Snapshot
 
 from ..config import TrainConfig, refuse_credentials
-from ..models import check_replaceable, save_model
+from ..models import replaceable_model, save_model
 from .train_checkpoint import Checkpoint, keep_checkpoint
 from .train_data import StoreCollection, read_reference
 
@@ -28,10 +31,13 @@ class TrainSummary:
     n_series: int
     n_templates: int
     steps: int
+    """Zero if the model was there already."""
     resumed: bool
     """Whether training went on from a checkpoint."""
 
     def __str__(self) -> str:
+        if not self.steps:
+            return f"Already trained on these series with these settings: {self.model}"
         templates = "one template" if self.n_templates == 1 else f"{self.n_templates:,} templates"
         resumed = ", resumed from a checkpoint" if self.resumed else ""
         return (
@@ -46,7 +52,11 @@ def train(
     """Save a model in `out`. A run that was cut short goes on from its last checkpoint."""
     refuse_credentials(str(series), str(out), config.ray)
     store, model = SeriesStore(series), public_location(out)
-    check_replaceable(out)
+    run = _run_name(store, config)
+    if saved := replaceable_model(out):
+        if saved.provenance_.get("run") == run:
+            return TrainSummary(str(out), saved.n_series_, len(saved.classes_), 0, resumed=False)
+        _check_unused(saved, model)
     collection = StoreCollection(
         store,
         ignore_labels=config.ignore_labels or bool(config.model.n_clusters),
@@ -56,10 +66,9 @@ def train(
     # Training does not take longer on more series, so no size of job calls for more workers.
     workers = config.workers or 1
 
-    with keep_checkpoint(model, _run_name(store, config)) as checkpoint:
-        job = _Job(
-            collection, config.model, reference, checkpoint, _provenance(store, config), model
-        )
+    with keep_checkpoint(model, run) as checkpoint:
+        provenance = _provenance(store, config) | {"run": run}
+        job = _Job(collection, config.model, reference, checkpoint, provenance, model)
         if workers == 1 and config.ray is None:
             summary = job(rank=0, device=config.model.device, progress=progress)
         else:
@@ -99,6 +108,21 @@ class _Job:
             save_model(model, self.out)
         steps = model.history_["step"][-1]
         return TrainSummary(self.out, model.n_series_, len(model.classes_), steps, bool(state))
+
+
+def _check_unused(saved: "tw_model.ResNetTW", location: str) -> None:
+    """Without its model, an aligned store could never grow or be reported on again."""
+    parent = posixpath.dirname(location)
+    for name in sorted(name for name in open_folder(parent).names() if name.endswith(".zarr")):
+        try:
+            store = Snapshot.open(open_folder(f"{parent}/{name}"), "aligned")
+        except (StoreError, OSError):
+            continue
+        if store.attrs["model_fingerprint"] == saved.fingerprint:
+            raise StoreError(
+                f"{location} holds the model that aligned {store.folder}: "
+                "train into another folder, or remove that store first"
+            )
 
 
 def _run_name(store: SeriesStore, config: TrainConfig) -> str:
