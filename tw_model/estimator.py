@@ -241,6 +241,10 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             return None
         if (self.n_clusters or 1) > 1:
             raise ValueError("Give a reference or n_clusters, not both.")
+        if np.ndim(self.reference) not in (1, 2):
+            raise ValueError(
+                "reference must be a series, (time,) or (channel, time), such as X[3]."
+            )
         values = Series.parse([self.reference]).padded(slice(1))
         length = values.shape[2] if self.fixed_window else observed_lengths(values)[0]
         if status := int(diagnose(to_tensor(values))):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 Rows = slice | np.ndarray
+NOT_SIGNAL = {"id", "series_id", "unique_id", "label", "class", "time", "timestamp", "date"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Series:
 
     @classmethod
     def parse(cls, X: Any) -> "Series":
+        if named := [name for name in getattr(X, "columns", ()) if str(name).lower() in NOT_SIGNAL]:
+            raise ValueError(
+                f"X has a column {named[0]!r}, and each column would be read as a sample: drop it, "
+                "or get series from the table with tw_storage.read_series."
+            )
         if isinstance(X, list | tuple) or (getattr(X, "dtype", None) == "O" and X.ndim == 1):
             return cls._parse_list([_as_floats(item) for item in X])
         array = _as_floats(X)

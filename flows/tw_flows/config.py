@@ -113,6 +113,8 @@ class PipelineConfig:
 
         refuse_credentials(file)
         fs, path = fsspec.url_to_fs(file)
+        if not fs.isfile(path):
+            raise InputError(f"{file} is not a file: name the pipeline's TOML file")
         try:
             table = tomllib.loads(fs.read_text(path, encoding="utf-8-sig"))
             # Strict validation takes tables for dataclasses, and lists for tuples, only from JSON.

@@ -54,7 +54,7 @@ def _keep(model: str, config: TrainConfig) -> str:
         return f"Kept the model in {model}."
     return (
         f"Kept the model in {model}, whose settings differ from those asked for: "
-        f"{'; '.join(differences)}. To apply them, retrain or use a new folder."
+        f"{'; '.join(differences)}. To apply them, use a new folder."
     )
 
 

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 screen: ContextVar[Console | None] = ContextVar("screen", default=None)
 
 
-class RateColumn(bars.ProgressColumn):
+class CountColumn(bars.ProgressColumn):
     def render(self, task: bars.Task) -> Text:
-        return Text(f"{task.speed:,.0f}/s" if task.speed else "")
+        count = f"{task.completed:,.0f}" if task.completed or task.total else ""
+        total = f" of {task.total:,.0f}" if task.total else ""
+        return Text(count + total + (f", {task.speed:,.0f}/s" if task.speed else ""))
 
 
 @contextmanager
@@ -26,8 +28,7 @@ def progress_bar(description: str) -> Iterator["Progress"]:
     with bars.Progress(
         bars.TextColumn(description),
         bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        RateColumn(),
+        CountColumn(),
         bars.TimeRemainingColumn(),
         console=console,
         disable=console is None or not console.is_terminal,

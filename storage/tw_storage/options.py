@@ -47,6 +47,8 @@ class ReadOptions:
     """The extension of a WFDB record's beat annotations."""
     period: Literal["hour", "day", "week", "month", "year"] | None = None
     """Cut recordings by the calendar."""
+    closed: Literal["left", "right"] = "left"
+    """'right' counts a reading at midnight to the period that it ends, as many meters do."""
     keep_length: bool = False
     """Treat missing samples at the end of a series as a gap, not as padding."""
     dtype: Literal["float32", "float64"] | None = None

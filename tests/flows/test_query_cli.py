@@ -50,7 +50,7 @@ def test_each_command_gives_what_its_function_does(query, store):
 
 def test_tables_print_and_arrays_save(cli, store, tmp_path):
     assert cli("query", "select", store, "--id", "x.npy:7").splitlines()[1].split()[0] == "x.npy:7"
-    assert len(cli("query", "average", store, "--limit", 5).splitlines()) == 1 + 5 + 1
+    assert len(cli("query", "average", store, "--limit", 5).splitlines()) == 1 + 5 + 2
     cli("query", "select", store, "--out", tmp_path / "aligned.npy")
     assert_array_equal(np.load(tmp_path / "aligned.npy"), tw.open_aligned(store).aligned)
 
@@ -109,3 +109,9 @@ def test_a_cluster_gives_the_same_answer(query):
 def test_a_fault_gets_one_line(cli, store, arguments, message):
     (line,) = cli("query", arguments[0], store, *arguments[1:], status=1).splitlines()
     assert message in line
+
+
+def test_a_result_never_replaces_an_input(cli, store):
+    raw = store.with_name("x.npy")
+    assert "one of the inputs" in cli("query", "select", store, "--out", raw, status=1)
+    assert_array_equal(np.load(raw), SIGNAL)

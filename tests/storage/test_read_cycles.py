@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.layouts import read
-from tw_storage import InputError
+from tw_storage import InputError, ReadOptions, read_series
 from tw_storage.readers import array_recordings, sorting, text
 from tw_storage.readers import wfdb as wfdb_reader
 
@@ -99,6 +99,30 @@ def test_days_begin_at_local_midnight(tmp_path, suffix):
     assert [len(day[0]) for day in found["signal"]] == [24, 23, 24]
     assert (found["start"][0], found[".position"]) == (np.datetime64("2024-03-29T23"), [0, 24, 47])
     assert read(tmp_path, period="week")["id"] == ["007:2024-03-25", "007:2024-04-01"]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(absent=st.sets(st.integers(0, 71), max_size=11), closed=st.sampled_from(["left", "right"]))
+def test_absent_readings_keep_their_place_in_the_day(absent, closed):
+    first = "2024-03-01 " + {"left": "00:00", "right": "01:00"}[closed]
+    time = pd.date_range(first, periods=72, freq="h", tz="Asia/Kolkata")
+    frame = pd.DataFrame({"id": "m", "time": time, "kw": np.arange(72.0), "volts": 230.0})
+    options = ReadOptions(period="day", closed=closed, keep_length=True)
+    (days,) = read_series(frame.drop(index=absent), options)
+
+    frame.loc[list(absent), ["kw", "volts"]] = np.nan
+    np.testing.assert_array_equal(days.signal[:, 0], frame.kw.values.reshape(3, 24))
+    np.testing.assert_array_equal(days.signal[:, 1], frame.volts.values.reshape(3, 24))
+    np.testing.assert_array_equal(days.start, time.tz_convert(None)[::24])
+    np.testing.assert_array_equal(days.columns["period"], pd.date_range("2024-03-01", periods=3))
+    assert days.timestamps is None
+
+
+def test_sparse_or_uneven_days_are_left_as_they_are():
+    minutes = [0, 60, 180, 1440 + 5, *range(2880, 4200, 60), 4207, *range(4320, 5700, 60)]
+    time = pd.Timestamp("2024-03-01") + pd.to_timedelta(minutes, "min")
+    found = read(pd.DataFrame({"time": time, "kw": 1.0}), period="day", keep_length=True)
+    assert [len(day[0]) for day in found["signal"]] == [3, 1, 23, 24]
 
 
 def test_events_in_the_wrong_unit_are_refused(tmp_path):

@@ -228,3 +228,14 @@ def test_one_long_series_does_not_widen_the_others(tmp_path):
     pq.write_table(pa.table({"values": lists}), tmp_path / "l.parquet")
     sizes = [batch.signal.size for batch in read_series(tmp_path, ReadOptions())]
     assert sum(sizes) < 2 * pieces.PIECE_VALUES
+
+
+def test_an_empty_cell_takes_its_series_value_and_a_conflict_shows_both(tmp_path):
+    rows = "meter_id,site,label,time,kw\n1,,a,0,.5\n1,Oslo,,1,.6\n2,Oslo,b,0,.7\n2,,b,1,.8\n"
+    (tmp_path / "x.csv").write_text(f"{rows}2,Oslo,,2,.9\n3,,,0,.1\n4,Lyon,a,0,.2\n")
+    found = read(tmp_path)
+    assert (found[".site"], found["label"]) == (["Oslo", "Oslo", "", "Lyon"], ["a", "b", "", "a"])
+
+    (tmp_path / "x.csv").write_text(f"{rows}2,oslo,b,2,.9\n")
+    with pytest.raises(InputError, match=r"row 6: site changes .* from 'Oslo' to 'oslo'"):
+        read(tmp_path, id_column=("meter_id",))

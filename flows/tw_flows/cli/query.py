@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter, validators
 
 import tw_storage
-from tw_storage.errors import InputError
+from tw_storage.errors import InputError, StoreError
 from tw_storage.options import ReadOptions
 
 from ..config import DaskStageConfig
@@ -51,6 +51,8 @@ class Query(DaskStageConfig):
         if self.out:
             writer_for(self.out)  # A misnamed file is refused before the work.
         ds = tw_storage.open_aligned(store, chunks=None)
+        if self.out:
+            _refuse_input(self.out, ds.attrs["series_store"])
         with ExitStack() as stack:
             if self.dask or self.workers:
                 from ..engines.dask import dask_client
@@ -120,13 +122,17 @@ def average(
         weights: A column of weights.
         quantiles: Fractions to add bands for, such as 0.1 0.5 0.9.
     """
+    from tw_storage.query.tables import printable
+    from tw_storage.readers.names import listed
+
     with query.opened(store) as ds:
-        if not (by or weights or quantiles or query.where or query.id):
-            return query.deliver(ds[["average", "spread", "n_observed", "n_series"]])
-        chosen = query.select(ds)
-        return query.deliver(
-            tw_storage.average(chosen, by or "group", weights=weights, quantiles=quantiles)
-        )
+        if by or weights or quantiles or query.where or query.id:
+            chosen = query.select(ds)
+            found = tw_storage.average(chosen, by or "group", weights=weights, quantiles=quantiles)
+        else:
+            found = ds[["average", "spread", "n_observed", "n_series"]]
+        sizes = [f"{group} ({size:,})" for group, size in found.n_series.to_series().items()]
+        return f"{query.deliver(found)}\nGroups: {printable(listed(sizes))}"
 
 
 @app.command(sort_key=2)
@@ -212,7 +218,10 @@ def events(
             return query.deliver(tw_storage.to_series_time(chosen, _named_points(points)))
         options = ReadOptions(time_format=time_format, decimal=decimal, encoding=encoding)
         found = query.select_events(ds, tw_storage.load_events(table, options))
-        return query.deliver(tw_storage.to_template_time(chosen, found))
+        placed = tw_storage.to_template_time(chosen, found)
+        outside = int(placed.template_time.isna().sum())
+        note = f"\n{outside:,} of {len(placed):,} events lie outside their series, or in none."
+        return query.deliver(placed) + note * bool(outside)
 
 
 @app.command(sort_key=5)
@@ -236,6 +245,19 @@ def modes(
     with query.selected(store) as ds:
         found = tw_storage.principal_modes(ds, kind, count=count)
         return query.deliver(found[["mode", "explained", "average"]] if shapes else found)
+
+
+def _refuse_input(out: str, series: str) -> None:
+    """A result must not take the place of the user's raw data."""
+    from tw_storage.readers.files import find_file
+
+    try:
+        url = find_file(out, ReadOptions()).url
+        sources = tw_storage.SeriesStore(series).sources
+    except (InputError, StoreError):
+        return
+    if any(record.get("location") == url for record in sources.values()):
+        raise InputError(f"{out} is one of the inputs of {series}: choose another name")
 
 
 def _columns(ds: "xr.Dataset", *first: str) -> "xr.Dataset":

@@ -1,5 +1,6 @@
 """One command per stage. None starts Prefect, and each imports its stage only when it runs."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from textwrap import shorten
 from typing import Annotated
@@ -20,7 +21,7 @@ def ingest(
     inputs: list[str],
     /,
     *,
-    out: str,
+    out: str = "series.zarr",
     dry_run: bool = False,
     config: Annotated[IngestConfig, FLAT] = IngestConfig(),
 ) -> str:
@@ -66,16 +67,20 @@ def align(
         return str(align(series, model, out, config, progress=progress))
 
 
-def report(aligned: str, /, *, out: str = "report.html", model: str | None = None) -> str:
+def report(aligned: str, /, *, out: str | None = None, model: str | None = None) -> str:
     """Write one self-contained HTML page about an aligned store.
 
     Args:
         aligned: The aligned store, or the folder of a run.
-        out: The page to write.
+        out: The page to write. Default: report.html, in the folder of a run or else here.
         model: The model's folder, if it has moved since the store was aligned.
     """
+    from tw_storage.pointer import Pointer
+
     from ..stages.report import report
 
+    if out is None:
+        out = posixpath.join(aligned if Pointer.read(aligned) else "", "report.html")
     with quiet_engines():
         return str(report(aligned, out, model=model))
 

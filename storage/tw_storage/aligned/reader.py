@@ -27,7 +27,7 @@ def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa
     snapshot = Snapshot.open(folder, "aligned")
     while True:
         try:
-            return to_dataset(snapshot, chunks).assign_attrs(_moved_along(snapshot))
+            return to_dataset(snapshot, chunks).assign_attrs(moved_along(snapshot))
         except ShardError:
             # Two commits since we read the root would have replaced its averages.
             stale, snapshot = snapshot, Snapshot.open(folder, "aligned")
@@ -35,7 +35,7 @@ def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa
                 raise
 
 
-def _moved_along(snapshot: Snapshot) -> dict[str, str]:
+def moved_along(snapshot: Snapshot) -> dict[str, str]:
     """Where the series store and the model are now, if their whole folder was moved or copied."""
     then, now = map(posixpath.dirname, (snapshot.attrs["location"], snapshot.folder.location))
     beside = {

@@ -56,7 +56,7 @@ def ingest(
     With `settle_seconds`, as for a scheduled run, files written to more recently than that
     wait for the next call, and it is no error to find none.
     """
-    found = find_inputs(inputs, options, may_be_empty=bool(settle_seconds))
+    found = present = find_inputs(inputs, options, may_be_empty=bool(settle_seconds))
     if settle_seconds:
         latest = time.time() - settle_seconds
         found = [one for one in found if not isinstance(one, File) or one.modified <= latest]
@@ -90,6 +90,7 @@ def ingest(
         skipped=tuple(plan.skipped),
         unapplied=plan.unapplied,
         dry_run=dry_run,
+        waiting=len(present) - len(found),
     )
 
 

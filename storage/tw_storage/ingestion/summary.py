@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..limits import MAX_CLASSES
 from ..readers import names
-from ..readers.pieces import Piece, numbered_channels
+from ..readers.pieces import Piece, is_uneven, numbered_channels
 
 MOST_LINES = 5
 
@@ -24,6 +26,8 @@ class IngestSummary:
     unapplied: tuple[str, ...] = ()
     """Flags that the inputs ingested before were not read with."""
     dry_run: bool = False
+    waiting: int = 0
+    """Files that were written to too recently."""
 
     def __str__(self) -> str:
         verb = "Would add" if self.dry_run else "Added"
@@ -36,6 +40,12 @@ class IngestSummary:
                 f"Not applied to the inputs ingested before: {', '.join(self.unapplied)}. "
                 "To read them anew, use a new store."
             )
+        if self.waiting:
+            skipped.append(
+                f"Left for a later run, being newer than settle_seconds: {self.waiting:,}"
+            )
+        elif not (self.new_series or self.known or self.skipped):
+            skipped.append("No file matches the inputs.")
         return "\n".join([*self.understood, *skipped, f"{done} {self.out} ({holds})."])
 
 
@@ -49,6 +59,7 @@ class Tally:
     layouts: dict[str, dict[str, None]] = field(default_factory=dict)
     labels: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)
+    uneven: int = 0
 
     def add(self, piece: Piece) -> None:
         facts = piece.facts
@@ -60,6 +71,8 @@ class Tally:
             self.labels.update(facts.labels.tolist())
         self.lengths |= {int(piece.length.min()), int(piece.length.max())}
         self.channels = piece.channels
+        if piece.timestamps is not None:
+            self.uneven += int(np.count_nonzero(is_uneven(piece.timestamps)))
 
     def lines(self) -> tuple[str, ...]:
         if not self.layouts:
@@ -74,6 +87,8 @@ class Tally:
         return (
             *_at_most([f"{_some(files)}: {text}" for text, files in self.layouts.items()]),
             names.described(f"{self.series:,} series of {lengths} samples", roles),
+            *[f"Unevenly spaced, and aligned sample by sample: {self.uneven:,}"]
+            * bool(self.uneven),
             *(f"Left out {what}: {count:,}" for what, count in self.left_out.items() if count),
         )
 

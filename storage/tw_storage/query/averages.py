@@ -25,7 +25,7 @@ def average(
     by: str | Sequence[str] = "group",
     *,
     weights: str | None = None,
-    quantiles: Sequence[float] = (),
+    quantiles: float | Sequence[float] = (),
 ) -> xr.Dataset:
     """`average`, `spread`, `n_observed` and `n_series` of each group, as the store has them.
 
@@ -36,6 +36,7 @@ def average(
         quantiles: Fractions, such as (0.1, 0.9), for `band(quantile, group, channel, time)`.
     """
     by = [by] if isinstance(by, str) else list(by)
+    quantiles = [*np.atleast_1d(quantiles).tolist()]
     if not all(0 <= fraction <= 1 for fraction in quantiles):
         raise InputError(f"quantiles are fractions from 0 to 1, not {list(quantiles)}")
     names = ["aligned", "status", *sources(ds, [*by, weights] if weights else by)]

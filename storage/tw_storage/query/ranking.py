@@ -1,6 +1,7 @@
 """The series that are oddest, and those that are most like a given one."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..errors import InputError
 from ..series.reader import hash_ids
 from .blocks import reduce_blocks, take
 from .columns import group_keys, sources, usable, with_results
+from .rare import SMALL_GROUP, distances_of_rare
 from .sampling import sample_rows
 from .selection import select
 
@@ -20,7 +22,6 @@ DISTANCES: dict[Kind, str] = {"shape": "amplitude_distance", "timing": "phase_di
 
 _SAMPLE_ROWS = 200_000
 _SAMPLE_PER_GROUP = 1000
-_SMALL_GROUP = 10
 _MAD_PER_SIGMA = 0.6745
 _LEAST_SPREAD = 1e-6
 
@@ -35,25 +36,33 @@ def outliers(
     """The `count` oddest series by shape or by timing, oddest first, with their `score`.
 
     The score is the number of robust standard deviations by which a series' distance exceeds the
-    median of its group. A group of fewer than ten is judged against all series.
+    median of its group. A group of fewer than ten is judged against all series, and the shape of
+    a rare class against the other classes.
     """
     if kind not in DISTANCES:
         raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
     by, name = [by] if isinstance(by, str) else list(by), DISTANCES[kind]
-    drawn = sample_rows(ds, _SAMPLE_ROWS, by=by, per_group=_SAMPLE_PER_GROUP)
+    draw = partial(sample_rows, ds, _SAMPLE_ROWS, per_group=_SAMPLE_PER_GROUP)
+    drawn = draw(by=by)
     distance = pd.Series(take(ds[[name]], drawn.index.values)[name].values, drawn.index, float)
     groups = distance.groupby(drawn.group)
     deviation = (distance - groups.transform("median")).abs()
     norms = pd.DataFrame(
         {"median": groups.median(), "mad": deviation.groupby(drawn.group).median()}
     )
-    norms = norms[(groups.count() >= _SMALL_GROUP) & (norms.mad > 0)]
+    norms = norms[(groups.count() >= SMALL_GROUP) & (norms.mad > 0)]
     overall = {"median": distance.median(), "mad": (distance - distance.median()).abs().median()}
+    corrected = pd.Series([], dtype=float)
+    if kind == "shape":
+        by_class = drawn if by == ["group"] else draw(by=["group"])
+        corrected = distances_of_rare(ds, by_class)
 
     def score(block: xr.Dataset) -> np.ndarray:
         keys = group_keys(block, by)
         median, mad = norms.reindex(keys.categories).fillna(overall).to_numpy()[keys.codes].T
-        return (block[name].values - median) / np.maximum(mad / _MAD_PER_SIGMA, _LEAST_SPREAD)
+        distance = block[name].to_series()
+        distance = corrected.reindex(distance.index).fillna(distance).to_numpy()
+        return (distance - median) / np.maximum(mad / _MAD_PER_SIGMA, _LEAST_SPREAD)
 
     return _ranked(ds, [name, *sources(ds, by)], score, count, "score", ascending=False)
 

@@ -59,9 +59,7 @@ def as_text(result: Result, limit: int) -> str:
     table = pd.concat(shown)
     if table.empty:
         return "No rows."
-    text = (
-        table[:limit].map(_printable).rename(columns=_printable).to_string(index=False, na_rep="")
-    )
+    text = table[:limit].map(printable).rename(columns=printable).to_string(index=False, na_rep="")
     return text if len(table) <= limit else f"{text}\n… more rows: raise --limit, or give --out."
 
 
@@ -75,6 +73,6 @@ def _widened(ds: xr.Dataset) -> xr.Dataset:
     return ds
 
 
-def _printable(cell: object) -> object:
+def printable(cell: object) -> object:
     """Control characters in a user's text must not reach the terminal."""
     return repr(cell) if isinstance(cell, str) and not cell.isprintable() else cell

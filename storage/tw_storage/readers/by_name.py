@@ -163,7 +163,7 @@ def _id(columns: Unassigned, time: list[str]) -> list[str]:
     varying = [name for name in entities if columns.distinct([name]) > 1]
     if len(varying) > 1:
         # One that determines all others, as a meter does its site, loses nothing.
-        finest = [n for n in varying if columns.distinct([n]) == columns.distinct(varying)]
+        finest = [name for name in varying if columns.determines(name, varying)]
         if not finest:
             raise columns.error(
                 f"a series may be one {' or one '.join(varying)}, or a combination; "

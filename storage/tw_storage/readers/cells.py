@@ -160,6 +160,11 @@ def to_text(cells: Column) -> Column:
     return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
 
 
+def is_blank(column: Column) -> np.ndarray:
+    missing = pc.is_null(column, nan_is_null=True)
+    return np.asarray(pc.or_kleene(missing, pc.equal(column, "")) if is_text(column) else missing)
+
+
 def changes(column: Column) -> np.ndarray:
     """The rows that differ from the one before. Two missing values are alike."""
     missing = np.asarray(pc.is_null(column, nan_is_null=True))

@@ -1,9 +1,9 @@
-"""Where to cut recordings: not at all, by the calendar, or at events."""
+"""Where to cut recordings: not at all, or at events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,19 @@ import pyarrow as pa
 from ..errors import InputError
 from .samples import Recordings
 
-CALENDAR_UNITS = {"hour": "h", "day": "D", "month": "M", "year": "Y"}
+
+class Grid(NamedTuple):
+    """Series that have more samples than rows, laid end to end."""
+
+    places: np.ndarray
+    """The sample that each row is."""
+    times: np.ndarray
+    lengths: np.ndarray
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        samples = np.full(len(self.times), np.nan, values.dtype)
+        samples[self.places] = values
+        return samples
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Cuts:
     """Each event's row, whose facts its cycle takes. None: facts must hold for all of a series."""
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    grid: Grid | None = None
 
 
 class Cutter(Protocol):
@@ -57,33 +70,6 @@ class Whole:
         ids = [names[index] for index in record[edges[:-1]].tolist()]
         ids = [f"{name}:0" if name in files else name for name in ids]
         return [Cuts(edges[:-1], edges[1:], ids, edges[-1])]
-
-
-@dataclass
-class ByPeriod:
-    recordings: Recordings
-    period: str
-
-    @property
-    def description(self) -> str:
-        return f"cut into {self.period}s"
-
-    def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
-        record = table["record"].to_numpy()
-        wall = table["wall" if "wall" in table.column_names else "time"].to_numpy()
-        if wall.dtype.kind != "M":
-            raise InputError(f"{self.recordings.like.file}: --period needs a column of dates")
-        if self.period == "week":
-            begins = np.busday_offset(wall.astype("M8[D]"), 0, "backward", weekmask="Mon")
-        else:
-            begins = wall.astype(f"M8[{CALENDAR_UNITS[self.period]}]")
-        edges = boundaries(record, begins)[: None if final else -1]
-        starts = edges[:-1]
-        names = np.array([self.recordings.names[index] for index in record[starts]], dtype=object)
-        ids = [f"{name}:{begin}" for name, begin in zip(names, begins[starts], strict=True)]
-        first = np.searchsorted(record, record[starts])
-        columns = {"record": names, "position": starts - first + np.where(first, 0, offset)}
-        return [Cuts(starts, edges[1:], ids, edges[-1], columns=columns)]
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,8 @@ def locate(location: Location) -> tuple[AbstractFileSystem, str]:
 
 def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> File:
     kind = "zarr" if fs.isdir(path) else format_of(path)
+    if kind is None and fs.exists(header := f"{posixpath.splitext(path)[0]}.hea"):
+        raise InputError(f"{path}: is part of a WFDB record; name its header, {header}")
     if kind is None:
         raise InputError(f"{path}: unknown kind of file; the known ones are {' '.join(MODULES)}")
     if kind == "zarr":

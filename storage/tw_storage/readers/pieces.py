@@ -109,7 +109,7 @@ def dense_piece(
     each = np.broadcast_to(times, (count, width))
     start, end = each[:, 0].copy(), each[np.arange(count), np.maximum(length - 1, 0)]
     timestamps = None
-    if not _evenly_spaced(times):
+    if is_uneven(times[:1] if (times == times[0]).all() else times).any():
         timestamps = np.where(np.arange(width) < length[:, None], each, _missing(times))
     return Piece(facts, _contiguous(signal[:, :, :width]), channels, length, start, end, timestamps)
 
@@ -179,14 +179,13 @@ def _observed_length(signal: np.ndarray) -> np.ndarray:
     return length
 
 
-def _evenly_spaced(times: np.ndarray) -> bool:
-    """Whether start, end and length say it all. Times past a series' end are missing."""
-    times = times[:1] if (times == times[0]).all() else times
+def is_uneven(times: np.ndarray) -> np.ndarray:
+    """For which series start, end and length do not say it all. Times past the end are missing."""
     if times.shape[1] < 3:
-        return True
+        return np.zeros(len(times), bool)
     steps = np.diff(times)
     least, most = np.fmin.reduce(steps, axis=1), np.fmax.reduce(steps, axis=1)
-    return not (most - least > most / 10_000).any()
+    return most - least > most / 10_000
 
 
 def _missing(like: np.ndarray) -> np.generic:

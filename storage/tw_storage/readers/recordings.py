@@ -11,9 +11,10 @@ from ..errors import InputError
 from ..limits import check_size
 from ..options import ReadOptions
 from . import names
-from .cells import changes
-from .cycles import AtEvents, ByPeriod, Cuts, Cutter, Events, Whole, boundaries
+from .cells import changes, is_blank, shown
+from .cycles import AtEvents, Cuts, Cutter, Events, Whole, boundaries
 from .events import read_events
+from .periods import ByPeriod
 from .pieces import Facts, Piece, ragged_pieces
 from .samples import Recordings, Samples, joined
 
@@ -48,7 +49,7 @@ def _cutter(
     recordings: Recordings, options: ReadOptions, events: Mapping[str, Events] | None
 ) -> Cutter:
     if options.period:
-        return ByPeriod(recordings, options.period)
+        return ByPeriod(recordings, options.period, options.closed)
     if options.events:
         events = read_events(options.events, recordings, options)
     if events is not None:
@@ -101,7 +102,7 @@ class _Roles:
             for name in (facts if cuts.anchors is None else [])
             # A label or a subject that changes is a fault, which `_gather` names.
             if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
-            if _change(table[name], cuts) is not None
+            if _stated(table[name], cuts)[1]
         ]
         notes = {"not signal, being constant in each series": steady}
         notes["left out, since they change within a series"] = varying
@@ -118,7 +119,6 @@ class _Roles:
 def _gather(
     recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts, options: ReadOptions
 ) -> Iterator[Piece]:
-    anchors = cuts.starts if cuts.anchors is None else cuts.anchors
     columns = {}
     unseen = [
         name
@@ -128,11 +128,16 @@ def _gather(
     for name in dict.fromkeys(roles.facts + unseen):
         if name not in table.column_names:
             continue
-        if cuts.anchors is None and (row := _change(table[name], cuts)) is not None:
-            raise InputError(
-                f"{_where(recordings, table, row)}: {_bare(name) or 'the label'} changes within a "
-                "series; check --id-column and --signal, or give it to --ignore-columns"
-            )
+        anchors = cuts.anchors
+        if anchors is None:
+            anchors, conflict = _stated(table[name], cuts)
+            if conflict:
+                old, new = (shown(table[name][row]) for row in conflict)
+                raise InputError(
+                    f"{_where(recordings, table, conflict[1])}: {_bare(name) or 'the label'} "
+                    f"changes within a series, from {old} to {new}; mend it, check --id-column "
+                    "and --signal, or give it to --ignore-columns"
+                )
         column = table[name].take(anchors)
         column = column.fill_null("") if pa.types.is_string(column.type) else column
         columns[_bare(name)] = column.to_numpy()
@@ -148,15 +153,21 @@ def _gather(
     )
     first = cuts.starts.min()
     used = table[first : cuts.stops.max()]
-    values = np.concatenate([used[name].to_numpy() for name in roles.channels])
-    starts = cuts.starts[:, None] - first + len(used) * np.arange(len(roles.channels))
-    counts = np.broadcast_to((cuts.stops - cuts.starts)[:, None], starts.shape)
+    values = [used[name].to_numpy() for name in roles.channels]
+    starts, lengths = cuts.starts - first, cuts.stops - cuts.starts
     times = used["time"].to_numpy() if recordings.like.timed else None
-    if times is None and cuts.anchors is not None:
+    if grid := cuts.grid:
+        values, times, lengths = [*map(grid.spread, values)], grid.times, grid.lengths
+        starts = lengths.cumsum() - lengths
+    elif times is None and cuts.anchors is not None:
         origin = cuts.columns["position"][0] - cuts.anchors[0] + first
         times = origin + np.arange(len(used), dtype=np.float64)
+    starts = starts[:, None] + len(values[0]) * np.arange(len(values))
+    counts = np.broadcast_to(lengths[:, None], starts.shape)
     channels = tuple(map(_bare, roles.channels))
-    yield from ragged_pieces(facts, values, starts, counts, channels, options, times)
+    yield from ragged_pieces(
+        facts, np.concatenate(values), starts, counts, channels, options, times
+    )
 
 
 def _check_times(recordings: Recordings, table: pa.Table) -> None:
@@ -172,11 +183,19 @@ def _check_times(recordings: Recordings, table: pa.Table) -> None:
         )
 
 
-def _change(column: pa.ChunkedArray, cuts: Cuts) -> int | None:
-    """The first row at which a column changes inside a series."""
-    rows = changes(column)
-    rows = rows[~np.isin(rows, cuts.starts) & (rows < cuts.stops[-1])]
-    return int(rows[0]) if len(rows) else None
+def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:
+    """A row that gives each series' value, and two rows of one series that disagree, if any do.
+
+    An empty cell says nothing: spreadsheets often fill in only a series' first row.
+    """
+    runs = np.union1d(cuts.starts, changes(column[: cuts.stops[-1]]))
+    runs = runs[~is_blank(column.take(runs))]
+    series = cuts.starts.searchsorted(runs, "right") - 1
+    rows = cuts.starts.copy()
+    rows[series] = runs
+    differing = changes(column.take(runs))
+    differing = differing[series[differing] == series[differing - 1]]
+    return rows, (runs[differing[0] - 1], runs[differing[0]]) if len(differing) else None
 
 
 def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..errors import InputError
 from . import names
-from .cells import Cells, Kind, kind_of, share_matching
+from .cells import Cells, Kind, is_blank, kind_of, share_matching
 
 KIND_ROWS = 500
 FEW_COLUMNS = 8
@@ -55,6 +55,15 @@ class Unassigned:
 
     def distinct(self, columns: list[str]) -> int:
         return len(self.cells.table.group_by(columns, use_threads=False).aggregate([]))
+
+    def determines(self, name: str, others: list[str]) -> bool:
+        """Whether each of its values goes with one value of each other, empty cells aside."""
+        for other in set(others) - {name}:
+            pairs = self.cells.table.select([name, other])
+            pairs = pairs.filter(~is_blank(pairs[other])).group_by([name, other]).aggregate([])
+            if len(pairs) > len(pairs[name].unique()):
+                return False
+        return True
 
     def repeats(self, columns: list[str]) -> bool:
         return self.distinct(columns) < len(self.cells)

@@ -27,6 +27,10 @@ CHECKPOINT_SECONDS = 2.0
 
 _LOG_SHARD_ROWS = 2**13
 _BATCHES_IN_BUFFER = 2**13
+_GROWING_RECORDS = (
+    "; a stored series cannot grow, so cut recordings that go on, as with --period day "
+    "(and --closed right, if their files end at 24:00)"
+)
 
 
 @contextmanager
@@ -209,6 +213,7 @@ class SeriesWriter:
 
     def _check_ids(self) -> None:
         self._shards.wait()
+        advice = _GROWING_RECORDS if self._draft.attrs["time_kind"] == "date" else ""
         for suspect in repeated(self._column(ID_HASH), self.rows):
             seen: dict[str, int] = {}
             start = 0
@@ -218,7 +223,7 @@ class SeriesWriter:
                     if (first := seen.setdefault(ids[at], row)) != row:
                         raise InputError(
                             f"duplicate id {ids[at]!r}: {self._origin(row)} "
-                            f"has the id of {self._origin(first)}"
+                            f"has the id of {self._origin(first)}{advice}"
                         )
                 start += len(ids)
 

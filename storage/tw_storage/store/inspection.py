@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from ..aligned.reader import moved_along
 from ..pointer import resolve
 from .array import Array, ShardError
 from .folder import Location, open_folder
@@ -29,6 +30,7 @@ def describe(path: Location) -> dict[str, Any]:
     if snapshot.kind == "aligned":
         sizes = zip(variables["group"].read(), variables["n_series"].read(), strict=True)
         facts["groups"] = [f"{group} ({size:,})" for group, size in sizes]
+        snapshot.attrs |= moved_along(snapshot)
     return facts | {name: snapshot.attrs[name] for name in _PROVENANCE if name in snapshot.attrs}
 
 

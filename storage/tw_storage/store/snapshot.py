@@ -41,7 +41,8 @@ class Snapshot:
     def open(cls, folder: Folder, kind: str | None = None) -> Self:
         if (snapshot := cls.find(folder, kind)) is not None:
             return snapshot
-        if PRIVATE in folder.names():
+        # The second is the folder of a run that has not aligned anything yet.
+        if folder.names() & {PRIVATE, ".lock"}:
             raise StoreError(f"{folder} is unfinished: run the command that writes it again")
         advice = f": make one with `resnet-tw {_MADE_BY[kind]}`" if kind else ""
         raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}{advice}")

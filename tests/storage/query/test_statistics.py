@@ -94,6 +94,15 @@ def test_outliers_equal_numpy(case, kind, name):
     assert_array_equal(found.series_id, case.series_id[found.series])
 
 
+@pytest.mark.parametrize("by", ["group", "site"])
+def test_a_class_of_one_is_measured_from_the_others(dated, by):
+    ds = dated.ds.drop_dims("group").compute()
+    ds["label"] = ds["predicted"] = ds.predicted.where(ds.series != 7, "rare")
+    ds.amplitude_distance[7] = 0
+    ds.aligned[7] += 50 * dated.scale[:, None]
+    assert tw.outliers(ds, by=by).series[0] == 7
+
+
 def test_a_users_column_survives_a_result_of_its_name(dated):
     found = tw.outliers(dated.ds.rename(subject="score"))
     assert_array_equal(found.user_score, dated.subject[found.series])
