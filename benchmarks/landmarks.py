@@ -38,8 +38,9 @@ def rows(data: Path) -> Iterator[Row]:
     yield Row("peak height error of the average, worst case", heights.max(), "", ("<=", 0.05))
     yield Row("largest stray value in the average / tallest peak", spikes.max(), "worst case")
     yield Row("mean warp from the identity, samples, worst case", drifts.max(), "", ("<=", 0.5))
-    moves = on_each_core(movement, [("peaks", 128, 0), ("peaks", 128, NOISE), ("beat", 512, NOISE)])
-    detail = "clean 128, noisy 128, noisy 512: " + ", ".join(f"{move:.2f}" for move in moves)
+    still = [(*case, noise) for case in (("peaks", 128), ("beat", 512)) for noise in (0, NOISE)]
+    moves = on_each_core(movement, still)
+    detail = "clean and noisy at 128, then at 512: " + ", ".join(f"{move:.2f}" for move in moves)
     yield Row("movement of aligned series, samples, worst case", max(moves), detail, ("<=", 0.5))
     if (record := data / "ecg/MITBIH_100/100.hea").exists():
         spreads = on_each_core(r_peak_spread, [(record, False), (record, True)])

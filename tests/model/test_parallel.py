@@ -10,6 +10,7 @@ from tw_model.flow import Field, advance
 from tw_model.network import Network
 from tw_model.training.augment import Batch
 from tw_model.training.objectives import DefaultObjective, PaperObjective
+from tw_model.training.recipe import Recipe
 from tw_model.training.templates import Templates
 from tw_model.training.trainer import loss_and_gradient
 from tw_model.warps import from_slopes
@@ -33,7 +34,7 @@ def problem(name, rows=slice(None)):
     if name == "paper":
         batch = Batch(series[0], observed[0], classes[0], len(known), known[:0])
         return network, PaperObjective(templates, 1e5, 0.1), batch
-    objective = DefaultObjective(templates, movement=0.1, n_labelled=1000, prior=True)
+    objective = DefaultObjective(templates, Recipe(0.1, True, True, 0.2, 0.5, True, 1))
     objective.pace.fill_(1)
     flat = (part.flatten(0, 1) for part in (series, observed, classes))
     return network, objective, Batch(*flat, len(known), known)

@@ -79,18 +79,20 @@ class Augmenter(nn.Module):
         self.classes.copy_(classes)
         self.variation.copy_(residuals.square().mean((0, 2)).sqrt()[:, None])
 
-    def forward(self, real: Examples, templates: Tensor) -> Batch:
+    def forward(self, real: Examples, templates: Tensor, distortion: float) -> Batch:
+        """`distortion` scales what the synthetic series get beyond the data's own variation."""
         # Copies teach which distortions leave the class as it is. With one class, they add little.
         n_real = len(real.series)
         copied = real.take(slice(n_real if len(templates) > 1 else 0))
-        copies = self._distort(
-            copied.series, copy_warps := self._warps(len(copied.series), COPY_WARPS)
-        )
+        copy_warps = self._warps(len(copied.series), COPY_WARPS)
+        copies = self._distort(copied.series, copy_warps, 1)
 
         source = self._bank_rows(2 * n_real - len(copies))
         classes, share = self.classes[source], self._uniform(len(source), 1, 1)
         warps = self._warps(len(source), SYNTHETIC_WARPS, self.class_codes[classes])
-        synthetic = self._distort(templates[classes] + share * self.residuals[source], warps)
+        synthetic = self._distort(
+            templates[classes] + share * self.residuals[source], warps, distortion
+        )
         noise = torch.minimum(self.noise, self.variation)
         synthetic += noise * (1 - share.square()).sqrt() * self._normal(*synthetic.shape)
 
@@ -114,15 +116,17 @@ class Augmenter(nn.Module):
         arbitrary *= 2 * self._uniform(n, 1) * (self.deviations.square().mean().sqrt() + 0.002)
         return self._decode(mean + strengths[0] * typical + strengths[1] * arbitrary)
 
-    def _distort(self, series: Tensor, warps: Tensor) -> Tensor:
+    def _distort(self, series: Tensor, warps: Tensor, strength: float) -> Tensor:
         n, channels, _ = series.shape
         if n == 0:
             return series
-        series = series + BORROWED * self._normal(n, 1, 1) * self.residuals[self._bank_rows(n)]
+        borrowed = self._normal(n, 1, 1) * self.residuals[self._bank_rows(n)]
+        series = series + strength * BORROWED * borrowed
         gain = 1 + 0.2 * self.variation.mean().clamp(max=0.5) * self._curves(n, 1)
         series = interpolate(series * gain, warps @ self.expansion)
         noise = 2 * self._uniform(n, 1, 1) * self._normal(*series.shape)
-        return series + self.variation * (NOISE * noise + DRIFT * self._curves(n, channels))
+        drift = self._curves(n, channels)
+        return series + strength * self.variation * (NOISE * noise + DRIFT * drift)
 
     def _encode(self, warps: Tensor) -> Tensor:
         log_slopes = warps.diff().log()

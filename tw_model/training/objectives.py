@@ -8,17 +8,15 @@ from ..flow import MAX_SLOPE, Flow
 from ..warps import identity
 from .augment import Batch
 from .parallel import sum_over_workers
+from .recipe import Recipe
 from .templates import Templates
 
-MISFIT_WEIGHT = 0.5
 KNOWN_WARP_WEIGHT = 0.5
 MOVEMENT_WEIGHT, SLOPE_WEIGHT, BEND_WEIGHT = 0.05, 0.5, 0.3
+SHIFT_WEIGHT = 1.0
 CLASS_WEIGHT, SYNTHETIC_CLASS_SHARE = 6.0, 0.3
 # Logits per unit of log distance. Much more, and classes chase templates that lag behind them.
 SHARPNESS = 3.0
-# Labels steer every block if there are this many, or if series must move this much anyway.
-# Otherwise the coarse blocks would only learn them by heart, so they reach the last block alone.
-STEERING_LABELS, STEERING_MOVEMENT = 200, 0.01
 # A template is a running mean over at least this many series, and ten batches.
 TEMPLATE_MEMORY = 32
 
@@ -56,17 +54,18 @@ class DefaultObjective(nn.Module):
     """Fit each series in its own time, undo known warps, and keep the classes apart."""
 
     pace: Tensor
+    shifts: Tensor
 
-    def __init__(self, templates: Templates, movement: float, n_labelled: int, prior: bool) -> None:
-        """`movement` is how far series typically need to move, as a fraction of their length."""
+    def __init__(self, templates: Templates, recipe: Recipe) -> None:
         super().__init__()
-        self.templates, self.movement, self.prior = templates, movement, prior
-        self.labels_steer = n_labelled >= STEERING_LABELS or movement >= STEERING_MOVEMENT
+        self.templates, self.recipe = templates, recipe
+        # Each class's mean warp less the identity, over the last few batches.
+        self.register_buffer("shifts", torch.zeros(len(templates.values), len(templates.expansion)))
         # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
         self.register_buffer("pace", torch.zeros(()), persistent=False)
 
     def forward(self, batch: Batch, flow: Flow) -> Tensor:
-        templates, n = self.templates, batch.n_real
+        templates, recipe, n = self.templates, self.recipe, batch.n_real
         # Real series and their copies.
         measured = slice(len(batch.series) - len(batch.known))
         synthetic = slice(measured.stop, None)
@@ -83,12 +82,14 @@ class DefaultObjective(nn.Module):
         timing = self._timing_error(
             torch.stack(blockwise)[:, synthetic], batch.known, batch.classes[synthetic]
         )
-        loss = n * (MISFIT_WEIGHT * (misfit + floor).log().mean() + KNOWN_WARP_WEIGHT * timing)
-        if self.prior:
+        loss = n * (recipe.misfit * (misfit + floor).log().mean() + KNOWN_WARP_WEIGHT * timing)
+        if recipe.prior:
             loss += n * self._prior(flow.warps[-1][measured])
+        if recipe.holds_classes:
+            loss += self._class_shifts(flow.warps[-1][:n], classes)
         if len(templates.values) > 1:
             errors = self._confusion(
-                batch, (flow.warps if self.labels_steer else blockwise)[-1], floor
+                batch, (flow.warps if recipe.labels_steer else blockwise)[-1], floor
             )
             loss += (
                 CLASS_WEIGHT
@@ -110,7 +111,7 @@ class DefaultObjective(nn.Module):
 
     def _prior(self, warps: Tensor) -> Tensor:
         """Small, smooth warps. Series that hardly differ in timing are held hardest in place."""
-        offsets = (warps - identity(warps.shape[1], warps)) / self.movement
+        offsets = (warps - identity(warps.shape[1], warps)) / self.recipe.movement
         log_slopes = (warps.diff() * (warps.shape[1] - 1)).log()
         return (
             MOVEMENT_WEIGHT * offsets.square().mean()
@@ -118,12 +119,26 @@ class DefaultObjective(nn.Module):
             + BEND_WEIGHT * log_slopes.diff().square().mean()
         )
 
+    def _class_shifts(self, warps: Tensor, classes: Tensor) -> Tensor:
+        """Has the gradient of the squared mean shift of each series' class, most at its features.
+
+        Moving whole classes apart would help to tell them apart, and falsify their averages.
+        """
+        offsets = (warps - identity(warps.shape[1], warps))[:, None]
+        sums, counts = self.templates.batch_totals(offsets, torch.ones_like(offsets), classes)[
+            :, :, 0
+        ]
+        self.shifts.add_((sums - counts * self.shifts) / (4 * counts).clamp(min=8))
+        firmness = 1 + 2 * warps.shape[1] * F.normalize(self.templates.change(), p=1)
+        unit = max(self.recipe.movement, 1 / self.templates.values.shape[2])
+        pull = 2 * SHIFT_WEIGHT * firmness * self.shifts / unit**2
+        return (pull[classes] * offsets[:, 0]).mean(1).sum()
+
     def _timing_error(self, warps: Tensor, known: Tensor, classes: Tensor) -> Tensor:
         """How far `warps` (block, series, knot) are from the known ones, in log samples."""
         templates = self.templates
         # Timing can be told only where the template changes.
-        change = F.pad(templates.values.diff().square().sum(1), (1, 0)) @ templates.expansion.T
-        salience = F.normalize(change.sqrt(), p=1) + 0.1 / change.shape[1]
+        salience = F.normalize(templates.change().sqrt(), p=1) + 0.1 / warps.shape[2]
         samples = ((warps - known).abs() * salience[classes]).sum(2) * templates.values.shape[2]
         # The mean log refines the typical series; the log of the mean goes after the rare failure.
         by_block = ((samples + 0.5).log().mean(1) + _global_mean(samples + 0.5).log()) / 2

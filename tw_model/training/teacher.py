@@ -39,13 +39,22 @@ class Lesson(NamedTuple):
     def has_narrow_features(self) -> bool:
         """Whether the series are alike once aligned, but their features lie many widths apart."""
         own = self.templates[self.examples.classes]
-        length = own.shape[2]
         width = (own.var(2).sum() / own.diff().square().mean(2).sum()).sqrt()
-        aligned = interpolate(
-            self.examples.series, self.warps @ basis(self.warps.shape[1] - 1, identity(length, own))
-        )
-        left = (aligned - own).square().mean() / (self.examples.series - own).square().mean()
-        return bool(self.movement * length > 5 * width and left < 0.5)
+        left = self._residuals().square().mean() / (self.examples.series - own).square().mean()
+        return bool(self.movement * own.shape[2] > 5 * width and left < 0.5)
+
+    @property
+    def noisiness(self) -> float:
+        """About the share of white noise in what is left once the series are aligned."""
+        residuals = self._residuals()
+        # Interpolated white noise has steps of one and a half times its own power.
+        share = residuals.diff().square().mean() / (1.5 * residuals.square().mean() + 1e-20)
+        return min(float(share), 1)
+
+    def _residuals(self) -> Tensor:
+        own = self.templates[self.examples.classes]
+        expansion = basis(self.warps.shape[1] - 1, identity(own.shape[2], own))
+        return interpolate(self.examples.series, self.warps @ expansion) - own
 
 
 def teach(

@@ -13,11 +13,12 @@ from .conditioning import Conditioned
 from .objectives import DefaultObjective, PaperObjective
 from .optimiser import Optimiser
 from .pool import Examples
+from .recipe import Recipe
 from .teacher import Lesson
 from .templates import Templates
 
-# Fractions of the run: following the teacher, raising the learning rate, and lowering it to zero.
-TAUGHT, WARM_UP, COOL_DOWN = 0.2, 0.03, 0.6
+# Fractions of the run: raising the learning rate, and lowering it to zero.
+WARM_UP, COOL_DOWN = 0.03, 0.6
 
 SAMPLES_PER_THREAD = 2**16
 
@@ -64,16 +65,11 @@ class Trainer(nn.Module):
         """`batch_size` is this worker's."""
         super().__init__()
         self.network, self.steps, self.batch_size = network, steps, batch_size
-        # Templates that follow the network can blur, which misleads it and blurs them more; only
-        # labels are worth that risk. Under the teacher, its warps are the prior: a penalty on real
-        # series alone would teach the network to spot them, and leave narrow peaks where they are.
-        self.always_taught = len(lesson.templates) == 1 or lesson.has_narrow_features
+        self.recipe = Recipe.following(lesson)
         self.objective = (
             PaperObjective(templates, settings.lambda_var, settings.lambda_smooth)
             if settings.objective == "paper"
-            else DefaultObjective(
-                templates, lesson.movement, lesson.n_labelled, not self.always_taught
-            )
+            else DefaultObjective(templates, self.recipe)
         )
         self.optimiser = Optimiser(network)
         self.generator = torch.Generator(device)
@@ -106,7 +102,7 @@ class Trainer(nn.Module):
             self._capture()
         self.generator.manual_seed(seed)
         if isinstance(self.objective, DefaultObjective):
-            taught = self.always_taught or bool(self.done < TAUGHT * self.steps)
+            taught = bool(self.done < self.recipe.taught * self.steps)
             self.objective.pace.fill_(not taught)
             self._survey(taught)
         self.loss.zero_()
@@ -142,7 +138,7 @@ class Trainer(nn.Module):
     def _step(self) -> None:
         real = self._draw(self.batch_size)
         if isinstance(self.objective, DefaultObjective):
-            batch = self.augmenter(real, self.objective.templates.values)
+            batch = self.augmenter(real, self.objective.templates.values, self.recipe.distortion)
         else:
             batch = Batch(*real, self.batch_size, known=self.taught_warps[:0])
         loss, gradient = loss_and_gradient(self.network, self.objective, batch)
