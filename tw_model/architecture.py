@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+MAX_MIXES = 4
+
 
 @dataclass(frozen=True)
 class Architecture:
     """It is saved with a model, so that later defaults cannot change the model."""
 
     n_channels: int
+    mixes: int
+    """What the network reads: the channels, or a few learned combinations where there are many."""
     length: int
     free_ends: bool
     cells: int
@@ -23,6 +27,7 @@ class Architecture:
     @classmethod
     def for_series(cls, n_channels: int, length: int, free_ends: bool) -> "Architecture":
         """The first block sees 16 or 32 points, and each later one at most four times as many."""
+        mixes = min(n_channels, MAX_MIXES)
         stride = max(1, min(8, length // 12))
         pooling = [max(1, round(length / stride / (16 if length <= 224 else 32)))]
         if length > 384:
@@ -31,6 +36,7 @@ class Architecture:
             pooling.append(2)
         return cls(
             n_channels,
+            mixes,
             length,
             free_ends,
             cells=max(2, min(length // 3, 32 if length <= 1024 else 64)),

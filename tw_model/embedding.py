@@ -26,7 +26,9 @@ class Embedding(nn.Module):
         super().__init__()
         self.shape = shape
         stride = shape.stride
-        self.kernel = nn.Parameter(torch.zeros(stride * shape.n_channels, 2 * shape.filters))
+        mixing = nn.Parameter(torch.zeros(shape.mixes, shape.n_channels))
+        self.mixing = mixing if shape.mixes < shape.n_channels else None
+        self.kernel = nn.Parameter(torch.zeros(stride * shape.mixes, 2 * shape.filters))
         self.bias = nn.Parameter(torch.zeros(shape.filters))
         self.factors = set(shape.pooling) - {1}
         for factor in self.factors:
@@ -38,6 +40,8 @@ class Embedding(nn.Module):
 
     def forward(self, series: Tensor) -> list[Tensor]:
         shape = self.shape
+        if self.mixing is not None:
+            series = self.mixing.expand(len(series), -1, -1).bmm(series)
         convolved = _convolve(series.mT, self.kernel)
         # Adding along flat rows is several times faster than broadcasting over so few filters.
         bias = self.bias.repeat(convolved.shape[1])

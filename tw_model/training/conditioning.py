@@ -9,6 +9,7 @@ from ..architecture import Architecture
 from ..flow import Flow
 from ..network import Network
 from ..warps import cosines
+from .teacher import Lesson
 
 # Where the sigmoid rests: slopes can then grow about as far as they can shrink.
 RESTING_LOGIT = -1.5
@@ -26,18 +27,20 @@ class Conditioned(nn.Module):
 
     @torch.no_grad()
     def __init__(
-        self, network: Network, examples: Tensor, movement: float, generator: torch.Generator
+        self, network: Network, examples: Tensor, lesson: Lesson, generator: torch.Generator
     ) -> None:
-        """`movement` is how far series typically need to move, as a fraction of their length."""
         super().__init__()
         self.network, shape = network, network.shape
+        if network.embedding.mixing is not None:
+            network.embedding.mixing.copy_(_initial_mixing(shape, lesson.templates))
         network.embedding.kernel.copy_(_initial_filters(shape, generator))
         for name, weight in network.blocks.named_parameters():
             # Projections start at zero, and so the warp starts as the identity.
             drawn = weight.ndim == 2 and "project" not in name
             weight.normal_(generator=generator).mul_(drawn / weight.shape[-1] ** 0.5)
+        reach = min(MAX_REACH, lesson.movement / 4)
         self.coordinates = nn.ModuleList(
-            _Coordinates(shape, level, index, min(MAX_REACH, movement / 4, 1 / level.shape[2]))
+            _Coordinates(shape, level, index, min(reach, 1 / level.shape[2]))
             for index, level in enumerate(network.embedding(examples))
         )
 
@@ -98,6 +101,12 @@ class _Coordinates(nn.Module):
         }
 
 
+def _initial_mixing(shape: Architecture, templates: Tensor) -> Tensor:
+    """The combinations of channels in which the templates change most over time."""
+    curves = (templates - templates.mean(2, keepdim=True)).transpose(0, 1).flatten(1)
+    return torch.linalg.eigh(curves @ curves.T).eigenvectors[:, -shape.mixes :].T
+
+
 def _initial_filters(shape: Architecture, generator: torch.Generator) -> Tensor:
     """Smooth detectors of level, slope and curvature in both signs, over random mixes of channels.
 
@@ -108,6 +117,6 @@ def _initial_filters(shape: Architecture, generator: torch.Generator) -> Tensor:
     waves = cosines(3, width) * window
     waves -= window * waves.sum(1, keepdim=True) / window.sum()
     waves = F.normalize(torch.cat([window[None], waves])) / width**0.5
-    mixes = F.normalize(torch.randn(n_pairs, shape.n_channels, generator=generator))
+    mixes = F.normalize(torch.randn(n_pairs, shape.mixes, generator=generator))
     filters = torch.einsum("ft,fc->tcf", waves.repeat(n_pairs, 1)[:n_pairs], mixes)
     return torch.cat(torch.cat([filters, -filters], 2).flatten(0, 1).chunk(2), 1)

@@ -80,7 +80,7 @@ class Training:
         )
         self.batch_size = settings.batch_size or max(32, 16 * parallel.n_workers(), affordable)
         self.trainer = Trainer(
-            Conditioned(self.aligner.network, seeds.series, lesson.movement, generator),
+            Conditioned(self.aligner.network, seeds.series, lesson, generator),
             Templates(self.aligner.shape, lesson.templates, frozen=reference is not None),
             lesson,
             settings,
