@@ -4,6 +4,7 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -111,6 +112,14 @@ def test_flags_that_come_too_late_for_an_input_are_named(folder, tmp_path):
 
     late = ReadOptions(keep_length=True, label_from_folder=True, changed="skip")
     assert "ingested before: --label-from-folder. To" in str(ingest(folder, out, late))
+
+
+def test_a_series_store_is_read_back_whole(tmp_path):
+    time = pd.Timestamp("2024-03-01") + pd.to_timedelta([0, 1, 5, 7, 8], "min")
+    rows = pd.DataFrame({"id": [*"aaabb"], "time": time, "site": [*"xxxyy"], "kw": np.arange(5.0)})
+    ingest(rows, first := tmp_path / "first.zarr")
+    ingest(first, second := tmp_path / "second.zarr")
+    xr.testing.assert_equal(xr.open_zarr(second), xr.open_zarr(first))
 
 
 def test_an_object_is_added_once(tmp_path):
