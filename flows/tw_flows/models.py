@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 import tw_model
+from tw_storage.drafts import is_draft, replacing
 from tw_storage.errors import StoreError
 from tw_storage.store.folder import Location, open_folder
 
@@ -18,7 +19,6 @@ CHECKPOINTS = ".training"
 
 _FILES = ("weights.safetensors", "model.json")
 _PENDING = ".pending.zip"
-_DRAFT = ".draft"
 
 
 def is_model(location: Location) -> bool:
@@ -54,11 +54,9 @@ def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
             zipped.writestr(name, content)
 
     folder = open_folder(location)
-    fs, root = folder.fs, folder.root
-    fs.makedirs(root, exist_ok=True)
     for name, content in {_PENDING: archive.getvalue(), **files}.items():
-        fs.pipe_file(f"{root}/{_DRAFT}", content)
-        fs.mv(f"{root}/{_DRAFT}", f"{root}/{name}")
+        with replacing(f"{folder}/{name}") as file:
+            file.write(content)
     folder.remove(_PENDING)
 
 
@@ -67,6 +65,6 @@ def replaceable_model(location: Location) -> "tw_model.ResNetTW | None":
     if is_model(location):
         return load_model(location)  # Other programs use the same file names.
     folder = open_folder(location)
-    if folder.names() - {CHECKPOINTS, _DRAFT, ".DS_Store"}:
+    if not all(map(is_draft, folder.names() - {CHECKPOINTS, ".DS_Store"})):
         raise StoreError(f"{folder} exists and is not a model: choose a new or empty folder")
     return None

@@ -1,6 +1,7 @@
 """Write a single file so that readers find the old one or the new one, never a part."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
@@ -25,3 +26,8 @@ def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         with suppress(FileNotFoundError):
             fs.rm_file(draft)
+
+
+def is_draft(name: str) -> bool:
+    """Whether a killed `replacing` left this file."""
+    return re.search(r"\.[0-9a-f]{32}\.draft$", name) is not None
