@@ -19,7 +19,6 @@ NOT_APPLICABLE = {
     "check_n_features_in": ANY_LENGTH,
     "check_n_features_in_after_fitting": ANY_LENGTH,
     "check_transformer_general": ANY_LENGTH,
-    "check_transformer_data_not_an_array": ANY_LENGTH,
     "check_classifiers_train": ANY_LENGTH,
     "check_supervised_y_no_nan": "NaN marks an unlabelled series.",
 }
@@ -37,6 +36,11 @@ def test_it_works_in_a_pipeline_under_grid_search(two_classes):
     pipeline = make_pipeline(ResNetTW(steps=5), RidgeClassifier())
     search = GridSearchCV(pipeline, {"resnettw__template_length": [32, 48]}, cv=2).fit(X, y)
     assert search.best_score_ > 0.9
+
+
+def test_a_data_frame_with_ids_is_not_read_as_samples():
+    with pytest.raises(ValueError, match=r"column 'ID'.*read_series"):
+        ResNetTW().fit(pd.DataFrame({"ID": [1, 1, 2], "t": [0, 1, 0], "v": [0.5, 0.6, 0.7]}))
 
 
 def test_one_seed_gives_one_model_and_leaves_global_state_alone(two_classes):

@@ -7,11 +7,15 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import generate, landmark_error
 from tw_model import ResNetTW, Settings, align_pair, apply_warps
+from tw_model.architecture import Architecture
 from tw_model.collection import InMemory
 from tw_model.labels import encode_labels
 from tw_model.series import Series
 from tw_model.training.blocks import BlockReader
 from tw_model.training.loop import Training
+from tw_model.training.pool import Examples
+from tw_model.training.teacher import teach
+from tw_model.warps import basis
 
 
 def test_unseen_landmarks_are_placed_within_a_sample(peak_model, peaks, unseen_peaks):
@@ -31,6 +35,44 @@ def test_aligned_series_stay_where_they_are():
     X = generate("peaks", 96, "none", 0.05, 200, seed=0).series
     warps = ResNetTW(steps=200).fit(X).warps(X)
     assert np.abs(warps - np.linspace(0, 1, 96)).mean() * 95 < 0.5
+
+
+def lesson_on(X):
+    series = torch.from_numpy(X)[:, None]
+    shape = Architecture.for_series(1, X.shape[1], free_ends=False)
+    examples = Examples(series, torch.ones_like(series), torch.zeros(len(X), dtype=torch.long))
+    return teach(examples, shape, n_classes=1, reference=None)
+
+
+def test_the_teacher_does_not_chase_noise():
+    assert lesson_on(generate("beat", 256, "none", 0.12, 256, seed=0).series).movement * 256 < 0.3
+
+
+def test_the_teacher_does_not_take_a_taller_edge_for_an_earlier_one():
+    edges = generate("mixed", 256, "mild", 0, 100, seed=0)
+    knots = lesson_on(edges.series).warps
+    warps = (knots @ basis(knots.shape[1] - 1, torch.linspace(0, 1, 256))).numpy()
+    assert landmark_error(edges, warps, edges, warps) < 0.2
+
+
+def test_classes_keep_their_own_mean_timing():
+    random, y = np.random.default_rng(0), np.arange(300) % 2
+    time = np.arange(64) - random.normal(0, 1, (300, 1))
+    X = np.exp(-(((time - 40) / 2) ** 2)) + 0.15 * y[:, None] * np.exp(-(((time - 15) / 4) ** 2))
+    X += random.normal(0, 0.05, X.shape)
+    warps = ResNetTW(steps=300).fit(X, y).warps(X)[:, 40] * 63
+    assert abs(warps[y == 0].mean() - warps[y == 1].mean()) < 0.5
+
+
+def test_one_telling_channel_is_found_among_many(peaks, unseen_peaks):
+    def among_noise(series):
+        X = np.random.default_rng(len(series)).normal(0, 0.05, (len(series), 8, 96))
+        X[:, 5] = series
+        return X
+
+    model = ResNetTW(steps=300).fit(X := among_noise(peaks.series))
+    unseen = model.warps(among_noise(unseen_peaks.series))
+    assert landmark_error(peaks, model.warps(X), unseen_peaks, unseen) < 1
 
 
 def test_the_papers_objective_lowers_the_variance():

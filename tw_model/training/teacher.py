@@ -64,12 +64,24 @@ def teach(
     per_class = max(10, N_TAUGHT // n_classes)
     rows = [(examples.classes == k).nonzero()[:per_class, 0] for k in range(n_classes)]
     taught = examples.take(torch.cat(rows))
-    registration = Registration(taught.series, taught.classes, shape.cells, shape.free_ends)
+    weights = _channel_weights(taught.series)
+    registration = Registration(
+        weights * taught.series, taught.classes, shape.cells, shape.free_ends
+    )
     n_labelled = int((examples.classes >= 0).sum())
     if reference is not None:
-        return Lesson(taught, registration.onto(reference), reference, n_labelled)
+        return Lesson(taught, registration.onto(weights * reference), reference, n_labelled)
     starts = torch.stack([_most_central(examples.take(members)) for members in rows])
-    return Lesson(taught, *registration.jointly(starts), n_labelled)
+    warps, templates = registration.jointly(weights * starts)
+    return Lesson(taught, warps, templates / weights, n_labelled)
+
+
+def _channel_weights(series: Tensor) -> Tensor:
+    """One, but less for an idle sensor, whose white noise standardising has made as loud as any."""
+    centred = series - series.mean(2, keepdim=True)
+    lagged = (centred[..., 1:] * centred[..., :-1]).mean((0, 2))
+    persistence = (lagged / centred.square().mean((0, 2)).clamp(min=1e-12)).clamp(min=0.01)
+    return (4 * persistence / persistence.max()).clamp(max=1)[:, None]
 
 
 def _most_central(members: Examples) -> Tensor:
