@@ -55,12 +55,15 @@ class DefaultObjective(nn.Module):
 
     pace: Tensor
     shifts: Tensor
+    mistakes: Tensor
 
     def __init__(self, templates: Templates, recipe: Recipe) -> None:
         super().__init__()
         self.templates, self.recipe = templates, recipe
         # Each class's mean warp less the identity, over the last few batches.
         self.register_buffer("shifts", torch.zeros(len(templates.values), len(templates.expansion)))
+        # The share of real series that were lately nearest to another class's template.
+        self.register_buffer("mistakes", torch.zeros(()))
         # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
         self.register_buffer("pace", torch.zeros(()), persistent=False)
 
@@ -93,6 +96,7 @@ class DefaultObjective(nn.Module):
             )
             loss += (
                 CLASS_WEIGHT
+                * (self._urgency(aligned[:n], weight[:n], classes) if recipe.holds_classes else 1)
                 * (errors[measured].sum() + SYNTHETIC_CLASS_SHARE * errors[synthetic].sum())
                 / 2
             )
@@ -133,6 +137,16 @@ class DefaultObjective(nn.Module):
         unit = max(self.recipe.movement, 1 / self.templates.values.shape[2])
         pull = 2 * SHIFT_WEIGHT * firmness * self.shifts / unit**2
         return (pull[classes] * offsets[:, 0]).mean(1).sum()
+
+    @torch.no_grad()
+    def _urgency(self, aligned: Tensor, weight: Tensor, classes: Tensor) -> Tensor:
+        """Full while one series in twelve is misclassified, and slight once one in twenty is.
+
+        With classes held in place, pressing on regardless would misalign the series within them.
+        """
+        wrong = self.templates.distances(aligned, weight).argmin(1) != classes
+        self.mistakes.lerp_(_global_mean(wrong.float()), 0.02)
+        return (30 * (self.mistakes - 0.05)).clamp(0.07, 1)
 
     def _timing_error(self, warps: Tensor, known: Tensor, classes: Tensor) -> Tensor:
         """How far `warps` (block, series, knot) are from the known ones, in log samples."""
