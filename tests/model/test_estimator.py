@@ -20,6 +20,7 @@ NOT_APPLICABLE = {
     "check_n_features_in_after_fitting": ANY_LENGTH,
     "check_transformer_general": ANY_LENGTH,
     "check_classifiers_train": ANY_LENGTH,
+    "check_methods_sample_order_invariance": "Its tolerance is finer than float32's rounding.",
     "check_supervised_y_no_nan": "NaN marks an unlabelled series.",
 }
 
@@ -29,6 +30,13 @@ NOT_APPLICABLE = {
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_order_of_series_matters_only_to_rounding(labelled_model, two_classes):
+    X, order = two_classes[0], np.random.default_rng(0).permutation(60)
+    for method in labelled_model.warps, labelled_model.predict:
+        found, expected = method(X[order]), method(X)[order]
+        assert found.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=1e-5)
 
 
 def test_it_works_in_a_pipeline_under_grid_search(two_classes):
