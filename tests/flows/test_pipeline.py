@@ -96,7 +96,9 @@ def test_a_scheduled_run_leaves_a_fresh_file_to_settle(cli, tmp_path):
     pipeline.write_text(pipeline.read_text().replace("settle_seconds = 0", "settle_seconds = 3600"))
     assert "No file matches" in cli("serve", pipeline, "--once")
     drop(tmp_path / "inbox", seed=0)
-    assert "settle_seconds: 1" in cli("serve", pipeline, "--once")
+    said = cli("serve", pipeline, "--once")
+    assert "Nothing new" in said
+    assert "settle_seconds: 1" in said
     assert not (tmp_path / "out" / "model").exists()
 
 
