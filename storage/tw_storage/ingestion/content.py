@@ -37,16 +37,17 @@ def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
             while block := stream.read(BLOCK_BYTES):
                 done = 0
                 if one.format in ("delimited", "ts"):
-                    for end in _line_ends(block, sizes - (stream.tell() - len(block))):
+                    for end in _line_ends(block, stream.tell() - len(block), sizes):
                         digest.update(block[done:end])
                         beginnings.append(digest.hexdigest())
                         done = end
                 digest.update(block[done:])
-    return Content(digest.hexdigest(), [d for d in beginnings if d != digest.hexdigest()])
+    whole = digest.hexdigest()
+    return Content(whole, [beginning for beginning in beginnings if beginning != whole])
 
 
-def _line_ends(block: bytes, places: np.ndarray) -> list[int]:
-    """Those of `places` that lie in the block, just before or after a line break."""
-    places = places[slice(*places.searchsorted([1, len(block) + 1]))]
+def _line_ends(block: bytes, offset: int, sizes: np.ndarray) -> list[int]:
+    """The places in the block, at a line break, where the file has one of these sizes."""
+    places = sizes[slice(*sizes.searchsorted([offset, offset + len(block)], "right"))] - offset
     around = np.frombuffer(block, np.uint8).take([places - 1, places], mode="clip")
     return places[np.isin(around, LINE_BREAKS).any(axis=0)].tolist()
