@@ -1,8 +1,11 @@
 """Map over an executor in order, without running far ahead of the consumer."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
+
+Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""An ordered, lazy `map`. It may send the function and the items to other machines."""
 
 
 def ordered_results(

@@ -22,7 +22,7 @@ from tests.storage.layouts import (
     zarr_group,
 )
 from tw_storage import InputError, ReadOptions, StoreError, ingest
-from tw_storage.readers import arrays
+from tw_storage.readers.arrays import series as array_series
 from tw_storage.series import writer as series_writer
 
 NAMES = st.sampled_from(["007", "7", "NA", "größer", "数", "a;b", "1e3", "x.y"])
@@ -234,7 +234,7 @@ def test_no_input_is_an_error(tmp_path, name):
 
 
 def test_pieces_read_in_parallel_keep_their_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "PIECE_VALUES", 10_000)
+    monkeypatch.setattr(array_series, "PIECE_VALUES", 10_000)
     x = np.random.default_rng(0).normal(size=(2000, 100))
     np.save(tmp_path / "x.npy", x)
     calls = []

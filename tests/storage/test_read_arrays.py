@@ -8,7 +8,7 @@ import zarr
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
 from tw_storage.limits import MAX_LENGTH
-from tw_storage.readers import arrays
+from tw_storage.readers.arrays import series as array_series
 
 X = np.arange(5 * 2 * 20, dtype=np.float32).reshape(5, 2, 20)
 TS = "@dimensions 2\n@equalLength false\n@classLabel true up down\n@data\n1,2:3,?:up\n5:6:down\n"
@@ -17,7 +17,7 @@ TS = "@dimensions 2\n@equalLength false\n@classLabel true up down\n@data\n1,2:3,
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "i2", "i8"])
 def test_npy_is_read_in_pieces(tmp_path, monkeypatch, order, dtype):
-    monkeypatch.setattr(arrays, "PIECE_VALUES", 80)
+    monkeypatch.setattr(array_series, "PIECE_VALUES", 80)
     np.save(tmp_path / "x.npy", X.astype(dtype, order=order))
     batches = list(read_series(tmp_path / "x.npy"))
     assert [len(batch) for batch in batches] == [2, 2, 1]

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
-from tw_storage.readers import array_recordings, sorting, text
-from tw_storage.readers import wfdb as wfdb_reader
+from tw_storage.readers import text
+from tw_storage.readers.arrays import recording
+from tw_storage.readers.formats import wfdb as wfdb_reader
+from tw_storage.readers.recordings import ordering
 
 SIGNAL = np.stack([np.arange(1000), -np.arange(1000)], axis=1)
 
@@ -69,7 +71,7 @@ def test_cycles_do_not_depend_on_the_size_of_pieces(tmp_path_factory, events, wi
     spans = spans or [(a, b + 1, a) for a, b in pairwise(at)]
     spans = [(a, b - (not window)) for a, b, centre in spans if a >= 0 and b <= 60 and centre < 60]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(array_recordings, "PIECE_VALUES", piece_values)
+        patch.setattr(recording, "PIECE_VALUES", piece_values)
         found = read(np.arange(60.0), events=path, window=window)
     assert found["signal"] == [[list(range(a, b))] for a, b in spans]
     assert found["start"] == [a for a, _ in spans]
@@ -77,8 +79,8 @@ def test_cycles_do_not_depend_on_the_size_of_pieces(tmp_path_factory, events, wi
 
 def test_a_table_is_cut_at_each_record_s_events(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr(sorting, "RUN_BYTES", 1000)
-    monkeypatch.setattr(sorting, "PAGES_PER_RUN", 8)
+    monkeypatch.setattr(ordering, "RUN_BYTES", 1000)
+    monkeypatch.setattr(ordering, "PAGES_PER_RUN", 8)
     rows = pd.DataFrame({"id": np.repeat(["a", "b"], 100), "time": np.tile(np.arange(100) / 10, 2)})
     rows.assign(x=np.arange(200)).sample(frac=1, random_state=1).to_csv(tmp_path / "x.csv")
     (tmp_path / "events.csv").write_text("id,time,label,foot\nb,5.01,trip,left\na,2,step,right\n")

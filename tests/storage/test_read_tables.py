@@ -6,7 +6,8 @@ import pytest
 
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
-from tw_storage.readers import pieces, sorting, text
+from tw_storage.readers import pieces, text
+from tw_storage.readers.recordings import ordering
 
 LONG = """id,time,label,site,x,y
 007,2024-03-01T10:00:00,größer,north,1.5,-2
@@ -210,8 +211,8 @@ def test_rows_that_outgrow_memory_are_sorted_on_disk(parse, monkeypatch):
     ids, times = np.indices(values.shape).reshape(2, -1)
     frame = pd.DataFrame({"id": ids, "time": times, "x": values.ravel(), "label": "a\nb"})
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 3000)
-    monkeypatch.setattr(sorting, "RUN_BYTES", 10_000)
-    monkeypatch.setattr(sorting, "PAGES_PER_RUN", 16)
+    monkeypatch.setattr(ordering, "RUN_BYTES", 10_000)
+    monkeypatch.setattr(ordering, "PAGES_PER_RUN", 16)
     found = parse(frame.sample(frac=1, random_state=0).to_csv(index=False))
     np.testing.assert_array_equal(np.squeeze(found["signal"]), values[np.array(found["id"], int)])
     assert len(found["id"]) == 40

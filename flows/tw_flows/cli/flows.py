@@ -56,7 +56,7 @@ def run(
         out: The folder for series.zarr, model/, aligned.zarr and report.html.
         dask: Address of a Dask scheduler. Default: a local cluster.
     """
-    from tw_storage.readers.files import find_files
+    from tw_storage.readers.discovery import find_files
 
     find_files(inputs, read)  # A mistyped path is refused before Prefect is started.
     config = PipelineConfig(

@@ -249,7 +249,7 @@ def modes(
 
 def _refuse_input(out: str, series: str) -> None:
     """A result must not take the place of the user's raw data."""
-    from tw_storage.readers.files import find_file
+    from tw_storage.readers.discovery import find_file
 
     try:
         url = find_file(out, ReadOptions()).url

@@ -7,9 +7,9 @@ from functools import partial
 from tw_storage.batch import Progress
 from tw_storage.ingestion import driver
 from tw_storage.ingestion.summary import IngestSummary
+from tw_storage.parallel import Run
 from tw_storage.readers.collection import Input
 from tw_storage.readers.files import File
-from tw_storage.readers.source import Run
 from tw_storage.store.folder import Location
 
 from ..config import IngestConfig

@@ -10,11 +10,10 @@ from typing import Any
 from ..batch import Progress
 from ..errors import InputError, StoreError
 from ..options import ReadOptions
-from ..parallel import ordered_results
+from ..parallel import Run, ordered_results
 from ..readers.collection import Finished, Input, find_inputs, read_inputs
 from ..readers.files import File
 from ..readers.pieces import Piece
-from ..readers.source import Run
 from ..series.reader import read_ledger
 from ..series.writer import SeriesWriter, append_series
 from ..store.folder import Location, open_folder

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..options import ReadOptions
+from ..parallel import Run
 from ..readers.collection import Input, with_unique_names
-from ..readers.files import File, inspect_file
-from ..readers.source import Run
+from ..readers.discovery import inspect_file
+from ..readers.files import File
 from ..store.folder import public_location
 from .content import identify
 

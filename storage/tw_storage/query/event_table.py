@@ -8,8 +8,8 @@ import pandas as pd
 from ..errors import InputError
 from ..options import ReadOptions
 from ..readers import names
-from ..readers.columns import Columns
-from ..readers.events import placing_columns, read_event_table
+from ..readers.recordings.events import placing_columns, read_event_table
+from ..readers.tables.columns import Columns
 from ..store.folder import Location
 
 

@@ -1,9 +1,7 @@
 """Turn users' files and objects into batches of series. Start at `collection`.
 
-`files` finds the inputs, and `source` maps each ending to the module that reads it. Those modules
-only open their format, and hand it to one of three paths, which all end in `pieces`:
-
-- `arrays`, for named arrays (npy, npz, hdf5, zarr; netcdf through `datasets`);
-- `tables`, for columns (delimited, parquet), to which `by_name` or `by_position` give roles;
-- `recordings`, for rows that are samples (long tables after `sorting`, wfdb), cut by `cycles`.
+1. `discovery` finds the inputs, and `registry` names the module in `formats` that opens each.
+2. `tables` and `arrays` infer what the columns or arrays mean, and read them: as series
+   (`pieces`), or as rows that are samples (`samples`).
+3. `recordings` puts samples in order and cuts them into series.
 """

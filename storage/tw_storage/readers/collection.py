@@ -10,21 +10,22 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 
 from ..batch import SeriesBatch
 from ..errors import InputError
 from ..options import ReadOptions
-from .files import File, find_files
+from ..parallel import Run
+from .discovery import find_files
+from .files import File
 from .labels import read_labels
 from .pieces import Piece
-from .source import Run, reader_of
-
-if TYPE_CHECKING:
-    from .samples import Samples
+from .recordings.ordering import Sorter
+from .registry import reader_of
+from .samples import Recordings, Samples
 
 SMALL_FILE_BYTES = 1 << 20
 """A file up to this size is one task. A larger one is split by its reader."""
@@ -125,23 +126,19 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
                 if isinstance(part, Piece):
                     yield part
                     continue
-                from .sorting import Sorter
-
                 sorter = sorter or Sorter(cleanup)
                 sorter.add(part)
                 pooled[one.name] = one
             if one.name not in pooled:
                 yield Finished([one])
         if sorter:
-            from .recordings import read_recordings
-
-            yield from read_recordings(sorter.recordings(), options)
+            yield from _cut(sorter.recordings(), options)
             yield Finished(list(pooled.values()))
 
 
 def _parts(
     inputs: Sequence[Input], options: ReadOptions, run: Run
-) -> Iterator[tuple[Input, Iterable["Piece | Samples"]]]:
+) -> Iterator[tuple[Input, Iterable[Piece | Samples]]]:
     def is_small(one: Input) -> bool:
         return isinstance(one, File) and one.size <= SMALL_FILE_BYTES
 
@@ -153,23 +150,29 @@ def _parts(
             yield from ((one, _read(one, options, run)) for one in group)
 
 
-def _read_whole(options: ReadOptions, one: Input) -> list["Piece | Samples"]:
+def _read_whole(options: ReadOptions, one: Input) -> list[Piece | Samples]:
     return list(_read(one, options, map))
 
 
-def _read(one: Input, options: ReadOptions, run: Run) -> Iterator["Piece | Samples"]:
+def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
     with _naming_faults(one.name):
         if isinstance(one, File):
             parts = reader_of(one)(one, options, run)
         else:
-            from .objects import read_object
+            from .formats.objects import read_object
 
             parts = read_object(one.name, one.data, options)
         first = next(parts, None)
         if first is None:
             raise InputError(f"{one.name}: has no rows of data")
-        yield first
-        yield from parts
+        for part in chain([first], parts):
+            yield from _cut(part, options) if isinstance(part, Recordings) else [part]
+
+
+def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
+    from .recordings.cutting import read_recordings
+
+    return read_recordings(recordings, options)
 
 
 @contextmanager

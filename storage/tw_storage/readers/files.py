@@ -1,23 +1,12 @@
-"""Find the input files that paths, folders, globs and URLs stand for."""
+"""An input file, on any file system."""
 
-import os
-import posixpath
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from glob import has_magic
-from typing import IO, Any
+from typing import IO
 
-import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from ..errors import InputError
-from ..options import ReadOptions
-from ..store.folder import PRIVATE, Location, public_location
-from .names import natural_key
-from .source import MODULES, format_of
-
-ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
+from ..store.folder import public_location
 
 
 @dataclass(frozen=True)
@@ -45,100 +34,3 @@ class File:
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, compression="infer")
-
-
-def find_files(
-    locations: Iterable[Location], options: ReadOptions, may_be_empty: bool = False
-) -> list[File]:
-    """Each input once, in the order given."""
-    beside = {locate(other)[1] for other in (options.events, options.labels) if other}
-    files: dict[str, File] = {}
-    for location in locations:
-        fs, path = locate(location)
-        if fs.isfile(path) or (fs.isdir(path) and _is_zarr(fs, path)):
-            paths = [path]
-        elif fs.isdir(path):
-            paths = sorted(_walk(fs, path), key=natural_key)
-        elif has_magic(path):
-            paths = sorted(_glob(fs, path), key=natural_key)
-        else:
-            raise InputError(f"{public_location(location)}: no such file or folder")
-        paths = [found for found in paths if found not in beside]
-        if not paths and not may_be_empty:
-            kinds = " ".join(suffix for suffix in MODULES if suffix != ".txt")
-            raise InputError(f"{public_location(location)}: no input files; looked for {kinds}")
-        for found in paths:
-            file = inspect_file(fs, found, options)
-            files.setdefault(file.url, file)
-    return list(files.values())
-
-
-def find_file(location: Location, options: ReadOptions) -> File:
-    """A file that accompanies the inputs, such as their labels."""
-    fs, path = locate(location)
-    if not fs.isfile(path):
-        raise InputError(f"{public_location(location)}: no such file")
-    return inspect_file(fs, path, options)
-
-
-def locate(location: Location) -> tuple[AbstractFileSystem, str]:
-    fs, path = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
-    if isinstance(fs, LocalFileSystem):
-        # Only the folder is resolved: a link's own name says what kind of file it is.
-        folder, name = posixpath.split(posixpath.normpath(path))
-        path = posixpath.join(os.path.realpath(folder), name)
-    return fs, path.rstrip("/")
-
-
-def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> File:
-    kind = "zarr" if fs.isdir(path) else format_of(path)
-    if kind is None and fs.exists(header := f"{posixpath.splitext(path)[0]}.hea"):
-        raise InputError(f"{path}: is part of a WFDB record; name its header, {header}")
-    if kind is None:
-        raise InputError(f"{path}: unknown kind of file; the known ones are {' '.join(MODULES)}")
-    if kind == "zarr":
-        members = sorted(fs.find(path))
-    elif kind == "wfdb":
-        stem = path[: -len(".hea")]
-        members = [path, *filter(fs.exists, (f"{stem}.dat", f"{stem}.{options.annotator}"))]
-    else:
-        members = [path]
-    infos = [fs.info(member) for member in members]
-    size = sum(info["size"] for info in infos)
-    modified = max(map(_modified, infos), default=0.0)
-    tags = {info["ETag"] for info in infos if "ETag" in info}
-    version = f"{size} {max(tags) if len(tags) == 1 else modified}"
-    return File(fs, path, kind, posixpath.basename(path), size, modified, version, tuple(members))
-
-
-def _walk(fs: AbstractFileSystem, folder: str) -> Iterator[str]:
-    for entry in fs.ls(folder, detail=True):
-        path = entry["name"].rstrip("/")
-        # Notes and READMEs are .txt more often than data is, so such files must be named.
-        if path != folder and not path.lower().endswith(".txt"):
-            yield from _inputs_at(fs, path, entry["type"] == "directory")
-
-
-def _glob(fs: AbstractFileSystem, pattern: str) -> Iterator[str]:
-    for path, entry in fs.glob(pattern, detail=True).items():
-        yield from _inputs_at(fs, path, entry["type"] == "directory")
-
-
-def _inputs_at(fs: AbstractFileSystem, path: str, is_folder: bool) -> Iterator[str]:
-    name = posixpath.basename(path)
-    if name.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log")):
-        return
-    if not is_folder:
-        if format_of(name):
-            yield path
-    elif not fs.exists(f"{path}/{PRIVATE}"):
-        yield from [path] if _is_zarr(fs, path) else _walk(fs, path)
-
-
-def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
-    return any(fs.exists(f"{folder}/{marker}") for marker in ZARR_MARKERS)
-
-
-def _modified(info: dict[str, Any]) -> float:
-    moment = info.get("mtime") or info.get("LastModified") or info.get("created") or 0.0
-    return moment if isinstance(moment, int | float) else moment.timestamp()

@@ -8,11 +8,11 @@ import numpy as np
 from ..errors import InputError
 from ..options import ReadOptions
 from . import names
-from .arrays import is_vector
-from .files import find_file
-from .npy import NpyArray
+from .arrays.roles import is_vector
+from .arrays.vectors import as_text
+from .discovery import find_file
+from .formats.npy import NpyArray
 from .text import line_blocks
-from .vectors import as_text
 
 
 def read_labels(location: str, input_count: int, options: ReadOptions) -> np.ndarray:

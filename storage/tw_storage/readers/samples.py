@@ -1,14 +1,13 @@
 """Rows that are samples, as in a long table or a continuous recording."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from .cells import Column, to_text
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,17 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class Events:
+    """The events of one record, in order."""
+
+    at: np.ndarray
+    in_samples: bool
+    """Whether `at` counts samples from 0, or is in the recording's own time."""
+    labels: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Recordings:
     """Samples in order of record, then time. A record is one id's rows, or one file's."""
 
@@ -58,6 +68,9 @@ class Recordings:
     files: Sequence[str]
     chunks: Iterator[pa.Table]
     """Tables as in `Samples`, with indices `record` into the names and `file` into the files."""
+    events: Mapping[str, Events] | None = None
+    """Those that the format itself marks."""
+    window: tuple[float, float] | None = None
 
     @classmethod
     def of_one(cls, first: Samples, rest: Iterator[Samples]) -> "Recordings":
@@ -76,18 +89,3 @@ def numbered(table: pa.Table, record: np.ndarray | int, file: int) -> pa.Table:
             name, pa.array(np.broadcast_to(np.asarray(index, np.int32), len(table)))
         )
     return table
-
-
-def joined(tables: Sequence[pa.Table]) -> pa.Table:
-    """Files may differ in their user columns. One whose types clash becomes text."""
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        types = {(field.name, field.type) for table in tables for field in table.schema}
-        count = Counter(name for name, _ in types if name.startswith("fact:"))
-        clashing = {name for name in count if count[name] > 1}
-        spelled = [
-            pa.table({n: to_text(t[n]) if n in clashing else t[n] for n in t.column_names})
-            for t in tables
-        ]
-        return pa.concat_tables(spelled, promote_options="permissive")

@@ -1,0 +1,1 @@
+"""Named arrays of any container."""

@@ -1,0 +1,1 @@
+"""Put samples in order, and cut them into series."""

@@ -1,0 +1,215 @@
+"""Make series of ordered samples: one of each record, or one of each cycle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import InputError
+from ...limits import check_size
+from ...options import ReadOptions
+from .. import names
+from ..pieces import Facts, Piece, ragged_pieces
+from ..samples import Recordings, Samples
+from ..tables.cells import changes, is_blank, shown
+from ..tables.joining import joined
+from .cycles import AtEvents, Cuts, Cutter, Whole, boundaries
+from .events import read_events
+from .periods import ByPeriod
+
+
+def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
+    cutter = _cutter(recordings, options)
+    pieces = _pieces(recordings, cutter, options)
+    if not isinstance(cutter, AtEvents):
+        yield from pieces
+        return
+    last = next(pieces, None)
+    if last is None:
+        raise InputError(
+            f"{recordings.like.file}: no whole cycle lies inside it; check the events' records and "
+            "times, and that --window is in the recording's unit of time"
+        )
+    for piece in pieces:
+        yield last
+        last = piece
+    # Only now is it known how many events gave no cycle, and the user should hear of them.
+    events_in_all = sum(len(own.at) for own in cutter.events.values())
+    left_out = {
+        "events with no whole cycle": events_in_all - cutter.kept,
+        "recordings with no events": len(recordings.names) - len(cutter.events),
+    }
+    yield replace(last, left_out=left_out)
+
+
+def _cutter(recordings: Recordings, options: ReadOptions) -> Cutter:
+    if options.period:
+        return ByPeriod(recordings, options.period, options.closed)
+    events = recordings.events
+    if options.events:
+        events = read_events(options.events, recordings, options)
+    if events is not None:
+        return AtEvents(recordings, events, options.window or recordings.window)
+    if options.window:
+        raise InputError(f"{recordings.like.file}: --window needs a table of --events")
+    return Whole(recordings)
+
+
+def _pieces(recordings: Recordings, cutter: Cutter, options: ReadOptions) -> Iterator[Piece]:
+    held: list[pa.Table] = []
+    roles, offset = None, 0
+    for chunk, following in pairwise(chain(recordings.chunks, [None])):
+        table = joined([*held, chunk]).combine_chunks()
+        _check_times(recordings, table)
+        cuts = cutter.cut(table, offset, final=following is None)
+        for some in (some for some in cuts if some.ids):
+            roles = roles or _Roles.of(recordings, table, some, cutter.description, options)
+            yield from _gather(recordings, roles, table, some, options)
+        held = [table[cuts[-1].needed_from :]]
+        if len(held[0]):
+            check_size(_where(recordings, held[0], 0), 1, len(held[0]))
+            record_start = boundaries(table["record"].to_numpy())[-2]
+            offset = cuts[-1].needed_from - record_start + (0 if record_start else offset)
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """Which columns are signal and which describe a series. Only whole series show that."""
+
+    channels: list[str]
+    facts: list[str]
+    layout: str
+
+    @classmethod
+    def of(
+        cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str, options: ReadOptions
+    ) -> "_Roles":
+        channels = [f"channel:{name}" for name in recordings.like.channels]
+        facts = [name for name in table.column_names if name.startswith("fact:")]
+        edges = boundaries(table["record"].to_numpy())
+        steady = [
+            name
+            for name in ([] if options.signal else channels)
+            if _is_per_record(table[name], edges)
+        ]
+        steady = steady if steady != channels else []
+        varying = [
+            name
+            for name in (facts if cuts.anchors is None else [])
+            # A label or a subject that changes is a fault, which `_gather` names.
+            if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
+            if _stated(table[name], cuts)[1]
+        ]
+        notes = {"not signal, being constant in each series": steady}
+        notes["left out, since they change within a series"] = varying
+        said = [
+            f"{why}: {names.listed([*map(_bare, some)])}" for why, some in notes.items() if some
+        ]
+        return cls(
+            [name for name in channels if name not in steady],
+            [name for name in facts if name not in varying] + steady,
+            "; ".join(filter(None, [recordings.like.layout, *said, cut])),
+        )
+
+
+def _gather(
+    recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts, options: ReadOptions
+) -> Iterator[Piece]:
+    columns = {}
+    unseen = [
+        name
+        for name in table.column_names
+        if name.startswith("fact:") and name not in recordings.like.table.column_names
+    ]
+    for name in dict.fromkeys(roles.facts + unseen):
+        if name not in table.column_names:
+            continue
+        anchors = cuts.anchors
+        if anchors is None:
+            anchors, conflict = _stated(table[name], cuts)
+            if conflict:
+                old, new = (shown(table[name][row]) for row in conflict)
+                raise InputError(
+                    f"{_where(recordings, table, conflict[1])}: {_bare(name) or 'the label'} "
+                    f"changes within a series, from {old} to {new}; mend it, check --id-column "
+                    "and --signal, or give it to --ignore-columns"
+                )
+        column = table[name].take(anchors)
+        column = column.fill_null("") if pa.types.is_string(column.type) else column
+        columns[_bare(name)] = column.to_numpy()
+    labels = columns.pop(Samples.LABEL, None)
+    own = {f"user_{name}" if name in cuts.columns else name: c for name, c in columns.items()}
+    facts = Facts(
+        roles.layout,
+        np.array(recordings.files, dtype=object)[table["file"].to_numpy()[cuts.starts]],
+        table["row"].to_numpy()[cuts.starts],
+        np.array(cuts.ids, dtype=object),
+        labels if cuts.labels is None else cuts.labels,
+        {**cuts.columns, **own},
+    )
+    first = cuts.starts.min()
+    used = table[first : cuts.stops.max()]
+    values = [used[name].to_numpy() for name in roles.channels]
+    starts, lengths = cuts.starts - first, cuts.stops - cuts.starts
+    times = used["time"].to_numpy() if recordings.like.timed else None
+    if grid := cuts.grid:
+        values, times, lengths = [*map(grid.spread, values)], grid.times, grid.lengths
+        starts = lengths.cumsum() - lengths
+    elif times is None and cuts.anchors is not None:
+        origin = cuts.columns["position"][0] - cuts.anchors[0] + first
+        times = origin + np.arange(len(used), dtype=np.float64)
+    starts = starts[:, None] + len(values[0]) * np.arange(len(values))
+    counts = np.broadcast_to(lengths[:, None], starts.shape)
+    channels = tuple(map(_bare, roles.channels))
+    yield from ragged_pieces(
+        facts, np.concatenate(values), starts, counts, channels, options, times
+    )
+
+
+def _check_times(recordings: Recordings, table: pa.Table) -> None:
+    record, time = table["record"].to_numpy(), table["time"].to_numpy()
+    twice = (record[1:] == record[:-1]) & (time[1:] == time[:-1])
+    if twice.any():
+        row = int(twice.argmax())
+        first, second = sorted([row, row + 1], key=lambda at: _origin(table, at))
+        raise InputError(
+            f"{_where(recordings, table, second)}: duplicate timestamp {time[row]} in series "
+            f"{recordings.names[record[row]]!r}, as in {_where(recordings, table, first)}; "
+            "if these are two series, name the columns that tell them apart with --id-column"
+        )
+
+
+def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:
+    """A row that gives each series' value, and two rows of one series that disagree, if any do.
+
+    An empty cell says nothing: spreadsheets often fill in only a series' first row.
+    """
+    runs = np.union1d(cuts.starts, changes(column[: cuts.stops[-1]]))
+    runs = runs[~is_blank(column.take(runs))]
+    series = cuts.starts.searchsorted(runs, "right") - 1
+    rows = cuts.starts.copy()
+    rows[series] = runs
+    differing = changes(column.take(runs))
+    differing = differing[series[differing] == series[differing - 1]]
+    return rows, (runs[differing[0] - 1], runs[differing[0]]) if len(differing) else None
+
+
+def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
+    """Constant in each record, but not overall: that may be a sensor at rest."""
+    rows = changes(column)
+    return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
+
+
+def _origin(table: pa.Table, row: int) -> tuple[int, int]:
+    return table["file"][row].as_py(), table["row"][row].as_py()
+
+
+def _where(recordings: Recordings, table: pa.Table, row: int) -> str:
+    file, number = _origin(table, row)
+    return f"{recordings.files[file]}, row {number}"
+
+
+def _bare(name: str) -> str:
+    return name.partition(":")[2]

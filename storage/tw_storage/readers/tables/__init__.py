@@ -1,0 +1,1 @@
+"""Columns of any format: their cells, times and layout."""

@@ -1,0 +1,189 @@
+"""Turn the cells of a table into numbers, times and text, or name the one that is not."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import InputError
+from ..samples import Column
+
+Kind = Literal["number", "time", "text", "list", "empty"]
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>", "nat")
+# Both Python and Arrow match these, so they keep to what the two have in common.
+NUMBER = re.compile(r"(?i)^[-+−]?(\d+[.,]?\d*|[.,]\d+|inf|infinity)(e[-+]?\d+)?$")
+TIME_LIKE = re.compile(
+    r"(?i)^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?,? \d{4})($|[t ,]+\d)|^\d\d?:\d\d|^\d{4}-[01]\d$"
+)
+# A column of '12 kg' or '(1,234.5)' is meant as numbers, and must not be set aside as text.
+MEANT_AS_NUMBER = (
+    NUMBER.pattern + r"|^[-+−($€£]*\s?\d[\d.,'\s\x{a0}\x{202f}]*(e[-+]?\d+)?([-)%]| \D{1,6})?$"
+)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of a table."""
+
+    file: str
+    table: pa.Table
+    rows: np.ndarray
+    """The number of each row in the file."""
+    decimal: str = "."
+
+    @classmethod
+    def of(cls, file: str, table: pa.Table, first_row: int) -> "Cells":
+        """From typed columns, with categories and string views as plain values."""
+        for index, kind in enumerate(table.schema.types):
+            if pa.types.is_dictionary(kind) or pa.types.is_string_view(kind):
+                plain = table[index].cast(getattr(kind, "value_type", pa.string()))
+                table = table.set_column(index, table.field(index).name, plain)
+        return cls(file, table, first_row + np.arange(len(table)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """The columns as (column, row), converted in one call: a table may have thousands."""
+        columns = self.table.select(names).columns
+        if len({column.type for column in columns}) > 1:
+            return np.concatenate([self.numbers([name]) for name in names])
+        chunks = [chunk for column in columns for chunk in column.chunks]
+        numbers = self.converted(
+            pa.chunked_array(chunks, columns[0].type),
+            lambda cells: to_numbers(cells, self.decimal),
+            names,
+            f"a number with {self.decimal!r} as its --decimal mark"
+            if self.decimal == ","
+            else "a number",
+        )
+        return numbers.reshape(len(names), len(self))
+
+    def text(self, name: str) -> Column:
+        return to_text(self.table[name])
+
+    def is_clock(self, name: str) -> bool:
+        return share_matching(self.table[name].cast(pa.string()), r"^\s*\d+:\d\d") > 0.5
+
+    def ids(self, names: Sequence[str]) -> Column | None:
+        """Several columns make one id, such as 'anna/3'."""
+        parts = [to_text(self.table[name]) for name in names]
+        for name, part in zip(names, parts, strict=True):
+            if (row := pc.index(part, "").as_py()) >= 0:
+                raise self.error(row, f"has no id in column {name}")
+        return pc.binary_join_element_wise(*parts, "/") if parts else None
+
+    def converted(
+        self,
+        cells: Column,
+        convert: Callable[[Column], np.ndarray],
+        names: Sequence[str],
+        expected: str,
+    ) -> np.ndarray:
+        """Convert `cells`, which are the columns `names` end to end."""
+        try:
+            return convert(cells)
+        except (ValueError, pa.ArrowNotImplementedError):
+            index = first_failure(cells, convert)
+        column, row = divmod(index, len(self))
+        raise self.error(row, f"{shown(cells[index])} in column {names[column]} is not {expected}")
+
+    def error(self, index: int, problem: str) -> InputError:
+        return InputError(f"{self.file}, row {self.rows[index]}: {problem}")
+
+
+def is_text(column: Column) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+def kind_of(column: Column) -> Kind:
+    """What most cells of a column hold."""
+    if pa.types.is_nested(column.type):
+        return "list"
+    if pa.types.is_temporal(column.type):
+        return "time"
+    if pa.types.is_boolean(column.type) or pa.types.is_binary(column.type):
+        return "text"
+    if not is_text(column):
+        return "empty" if pa.types.is_null(column.type) else "number"
+    with suppress(pa.ArrowInvalid):
+        column.cast(pa.float64())
+        return "number"
+    cells = present(column).drop_null()
+    if not len(cells):
+        return "empty"
+    if share_matching(cells, TIME_LIKE.pattern) > 0.5:
+        return "time"
+    return "number" if share_matching(cells, MEANT_AS_NUMBER) >= 0.5 else "text"
+
+
+def share_matching(cells: Column, pattern: str) -> float:
+    return pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0.0
+
+
+def present(cells: Column) -> Column:
+    """Text cells without their outer spaces, and null where they spell a missing value."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
+
+
+def to_numbers(cells: Column, decimal: str = ".") -> np.ndarray:
+    if is_text(cells):
+        if decimal == ",":
+            # A point would be a thousands mark or a slip, so make it fail.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        try:
+            cells = cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            cells = pc.replace_substring(present(cells), "−", "-").cast(pa.float64())
+    elif not pa.types.is_floating(cells.type):
+        narrow = pa.types.is_integer(cells.type) and cells.type.bit_width <= 16
+        cells = cells.cast(pa.float32() if narrow else pa.float64(), safe=False)
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def to_text(cells: Column) -> Column:
+    """Ids and labels as the user wrote them, and "" where there is none."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        if pc.all(pc.equal(pc.floor(cells), cells)).as_py():
+            cells = cells.cast(pa.int64())
+    cells = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+    # macOS writes an accent as a character of its own.
+    return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
+
+
+def is_blank(column: Column) -> np.ndarray:
+    missing = pc.is_null(column, nan_is_null=True)
+    return np.asarray(pc.or_kleene(missing, pc.equal(column, "")) if is_text(column) else missing)
+
+
+def changes(column: Column) -> np.ndarray:
+    """The rows that differ from the one before. Two missing values are alike."""
+    missing = np.asarray(pc.is_null(column, nan_is_null=True))
+    differs = np.asarray(pc.not_equal(column[1:], column[:-1]).fill_null(True))
+    return np.flatnonzero(differs & ~(missing[1:] & missing[:-1])) + 1
+
+
+def first_failure(cells: Column, convert: Callable[[Column], object]) -> int:
+    """Bisect for the first cell that cannot be converted."""
+    low, high = 0, len(cells)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            convert(cells[low:middle])
+            low = middle
+        except (ValueError, pa.ArrowNotImplementedError):
+            high = middle
+    return low
+
+
+def shown(cell: pa.Scalar) -> str:
+    return repr(str(cell.as_py())[:40])

@@ -1,0 +1,135 @@
+"""The types of a table's time and user columns, settled once so that all its blocks agree."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import InputError
+from ...options import ReadOptions
+from .. import names
+from .cells import (
+    NUMBER,
+    Cells,
+    Column,
+    is_text,
+    kind_of,
+    present,
+    share_matching,
+    to_text,
+)
+from .times import CLOCK, ISO, spelling_of, to_times, to_wall_clock
+
+COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
+
+Block = Callable[[], Cells]
+"""Reads some rows, wherever it is called."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a table format provides."""
+
+    name: str
+    blocks: Callable[[], Iterator[Block]]
+    rows: int | None = None
+    """About how many there are."""
+    header: bool = True
+    ucr: bool = False
+    """Whether, without a header, the first column is the label by convention."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    times: dict[str, str | None]
+    """The columns that make up the time, each with its spelling unless it is no text date."""
+    types: dict[str, str]
+    """For each user column: 'text', 'number', 'native', or the spelling of its dates."""
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        first: Cells,
+        time: Sequence[str],
+        others: Sequence[str],
+        options: ReadOptions,
+    ) -> "Columns":
+        def spelling(name: str) -> str:
+            later = (block().table[name] for block in islice(table.blocks(), 1, None))
+            return spelling_of(chain([first.table[name]], later), f"{table.name}, column {name}")
+
+        def time_spelling(name: str) -> str | None:
+            column = first.table[name]
+            if options.time_format and name == time[0]:
+                return options.time_format
+            if is_text(column) and share_matching(column[:200], COMPACT_DATE) == 1:
+                return "%Y%m%d" if names.plain(name) == "date" else None
+            return spelling(name) if is_text(column) and kind_of(column[:200]) != "number" else None
+
+        types = {name: _type_of(first.table[name], options.time_format) for name in others}
+        return cls({name: time_spelling(name) for name in time}, types)
+
+    def time(self, cells: Cells, wall: bool = False) -> np.ndarray:
+        """In UTC, or on the local clock."""
+        parts = []
+        for name, spelling in self.times.items():
+            convert = (
+                partial(to_wall_clock, spelling=spelling)
+                if wall
+                else partial(to_times, spelling=spelling, decimal=cells.decimal)
+            )
+            expected = "understood as a time; --time-format says how times are spelled"
+            parts.append(cells.converted(cells.table[name], convert, [name], expected))
+            if (missing := ~np.isfinite(parts[-1])).any():
+                raise cells.error(missing.argmax(), f"has no time in column {name}")
+        if len(parts) == 1:
+            return parts[0]
+        date, clock = parts
+        return date + np.round(clock * 1e9).astype("timedelta64[ns]")
+
+    def others(self, cells: Cells) -> dict[str, Column]:
+        return {name: _convert(cells, name, kind) for name, kind in self.types.items()}
+
+
+def _type_of(column: Column, time_format: str | None) -> str:
+    if not is_text(column):
+        return "native"
+    cells = pc.unique(present(column)).drop_null()
+    if kind_of(cells) == "time":
+        try:
+            spelling = time_format or spelling_of([cells], "")
+            to_times(cells, spelling)
+        except (InputError, ValueError):
+            return "text"
+        return "text" if spelling == CLOCK else spelling
+    # As numbers, 007 would lose its zeros and a long serial number its last digits.
+    is_code = share_matching(cells, r"^(0\d|\d{16})") > 0
+    return "number" if share_matching(cells, NUMBER.pattern) == 1 and not is_code else "text"
+
+
+def _convert(cells: Cells, name: str, kind: str) -> Column:
+    column = cells.table[name]
+    if kind == "text":
+        return to_text(column)
+    if kind == "number":
+        with suppress(pa.ArrowInvalid):
+            return pc.ascii_trim_whitespace(column).cast(pa.int64())
+        return pa.array(cells.numbers([name])[0])
+    if kind != "native":
+        convert = partial(to_times, spelling=kind)
+        expected = "a date" if kind == ISO else f"a date like {kind}"
+        return pa.array(cells.converted(column, convert, [name], expected))
+    if pa.types.is_nested(column.type):
+        raise InputError(f"{cells.file}: column {name} is nested; leave it to --ignore-columns")
+    if pa.types.is_temporal(column.type):
+        return pa.array(to_times(column, None))
+    if kind_of(column) == "number":
+        exact = pa.types.is_integer(column.type) and not column.null_count
+        return column if exact else pa.array(cells.numbers([name])[0])
+    return column if pa.types.is_boolean(column.type) and not column.null_count else to_text(column)

@@ -1,0 +1,188 @@
+"""The layout of a table with a header, from its names and its first rows."""
+
+import numpy as np
+
+from ....options import ReadOptions
+from ... import names
+from .headers import sample_columns
+from .layout import Form, Layout
+from .unassigned import FEW_COLUMNS, Unassigned
+
+TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
+CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg"}
+
+
+def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
+    index = {columns.kind(name): name for name in filter(names.is_index, columns.left)}
+    columns.take(*filter(names.is_index, columns.left))
+    # Setting these aside first spares a look at each of a wide table's thousands.
+    groups = sample_columns(layout.signal or list(columns.left))
+    numbered = columns.take(*(name for group in groups.values() for name in group))
+    if not options.id_column:
+        layout.ids = columns.take(names.first_named(columns.left, names.ID) or index.get("text"))
+    if not options.label_column:
+        layout.label = columns.take(_label(columns, has_signal=bool(layout.signal or groups)))
+    if "time" in index:
+        columns.left[index["time"]] = None
+
+    numeric = {*numbered, *_measured(columns)}
+    signal = layout.signal or [name for name in columns.cells.table.column_names if name in numeric]
+    # A few numbered names among many others, such as pm10 and pm25, are no samples.
+    if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
+        groups = {}
+    if lists := [name for name in layout.signal or columns.left if columns.kind(name) == "list"]:
+        _complete_lists(layout, columns, options, lists)
+    elif (layout.form or _form(layout, columns, groups, len(signal))) == "wide":
+        _complete_wide(layout, columns, groups or {"": signal})
+    else:
+        _complete_long(layout, columns, options, signal)
+    columns.take(*layout.signal_columns)
+    layout.others += columns.left
+
+
+def _label(columns: Unassigned, has_signal: bool) -> str | None:
+    if label := names.first_named(columns.left, names.LABEL):
+        return label
+    # 'y' and 'target' are labels beside t0, t1, ..., but in a long table often the signal.
+    maybe = names.first_named(columns.left, names.LABEL_IF_NOT_SIGNAL)
+    if maybe is None or columns.kind(maybe) == "text":
+        return maybe
+    beside_channels = names.plain(maybe) == "target" and len(_measured(columns)) > 1
+    is_spare = has_signal or columns.of_kind("list") or beside_channels
+    return maybe if is_spare and columns.is_whole(maybe) else None
+
+
+def _entities(columns: Unassigned) -> list[str]:
+    """Columns that name something. A 'sensor' full of fractions does not."""
+    return [
+        name
+        for name in filter(names.is_entity, columns.left)
+        if columns.kind(name) != "number"
+        or names.plain(name).endswith("id")
+        or not columns.has_fractions(name)
+    ]
+
+
+def _measured(columns: Unassigned) -> list[str]:
+    notes = (name for name in columns.left if names.plain(name) in names.NOTE)
+    excluded = {*_entities(columns), *_times(columns), *notes}
+    return [name for name in columns.of_kind("number", "empty") if name not in excluded]
+
+
+def _times(columns: Unassigned) -> list[str]:
+    """Columns that may be the time, the likeliest first."""
+    named = sorted(filter(names.is_time, columns.left), key=names.time_rank)
+    times = named + [name for name in columns.of_kind("time") if name not in named]
+    # Beside another time, 'T' is a temperature.
+    return [name for name in times if name != "T"] or times
+
+
+def _form(layout: Layout, columns: Unassigned, groups: dict[str, list[str]], count: int) -> Form:
+    prefixes, few = {*map(names.plain, groups)}, count < FEW_COLUMNS
+    if count < 2 or (prefixes and prefixes <= CHANNEL_PREFIXES):
+        return "long"
+    guess = _timed_form if _times(columns) else _untimed_form
+    if form := guess(layout, columns, prefixes, few):
+        return form
+    raise columns.unclear_layout()
+
+
+def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bool) -> Form | None:
+    """The time may be each sample's, or the date of a whole series."""
+    ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
+    # T1, T2 and T3 may well be temperatures.
+    is_doubtful = few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
+    if prefixes and prefixes <= TIME_PREFIXES and not is_doubtful:
+        return "wide"
+    if few:
+        return "long"
+    if len(prefixes) == 1 and names.plain(_times(columns)[0]) == "date":
+        return None if ids_repeat else "wide"
+    if ids_repeat or not (prefixes or layout.ids):
+        return "long"
+    return "wide" if prefixes and layout.ids else None
+
+
+def _untimed_form(
+    layout: Layout, columns: Unassigned, prefixes: set[str], few: bool
+) -> Form | None:
+    if prefixes and prefixes <= {"", *TIME_PREFIXES}:
+        return "wide"
+    if layout.ids:
+        # With mostly distinct ids it is a wide table, and a duplicate will be named.
+        if columns.distinct(layout.ids) > len(columns.cells) / 2:
+            return "wide"
+        return None if prefixes else "long"
+    if prefixes and (layout.label or (len(prefixes) == 1 and not few)):
+        return "wide"
+    return "long" if few and not prefixes else None
+
+
+def _complete_lists(
+    layout: Layout, columns: Unassigned, options: ReadOptions, lists: list[str]
+) -> None:
+    if not options.time_column:
+        layout.time = columns.take(next(filter(names.is_time, lists), None))
+    layout.form = "list"
+    layout.channels = {name: [name] for name in lists if name not in layout.time}
+
+
+def _complete_wide(layout: Layout, columns: Unassigned, groups: dict[str, list[str]]) -> None:
+    if len({len(group) for group in groups.values()}) > 1:
+        raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
+    layout.form, layout.others, layout.time = "wide", layout.time, []
+    layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()))}
+
+
+def _complete_long(
+    layout: Layout, columns: Unassigned, options: ReadOptions, signal: list[str]
+) -> None:
+    calendar = [name for name in columns.left if names.plain(name) in names.CALENDAR]
+    signal = [name for name in signal if name not in calendar]
+    if not options.time_column:
+        layout.time = columns.take(*_time(columns) or calendar[-1:])
+    if not layout.ids and not options.id_column:
+        layout.ids = columns.take(*_id(columns, layout.time))
+    if not (layout.time or layout.signal or options.time_column) and len(signal) > 1:
+        _refuse_unnamed_time(columns, signal, layout.ids)
+    layout.form, layout.channels = "long", {name: [name] for name in signal}
+
+
+def _time(columns: Unassigned) -> list[str]:
+    times = _times(columns)
+    dates = [name for name in times if columns.kind(name) == "time"]
+    clocks = list(filter(columns.cells.is_clock, dates))
+    if len(dates) == 2 and len(clocks) == 1:
+        return [*(name for name in dates if name not in clocks), *clocks]
+    return times[:1]
+
+
+def _id(columns: Unassigned, time: list[str]) -> list[str]:
+    """The id of a long table that has no column called so."""
+    entities = _entities(columns)
+    varying = [name for name in entities if columns.distinct([name]) > 1]
+    if len(varying) > 1:
+        # One that determines all others, as a meter does its site, loses nothing.
+        finest = [name for name in varying if columns.determines(name, varying)]
+        if not finest:
+            raise columns.error(
+                f"a series may be one {' or one '.join(varying)}, or a combination; "
+                "give --id-column once for each column of the id"
+            )
+        return sorted(finest, key=lambda name: not names.plain(name).endswith("_id"))[:1]
+    if not varying and time and columns.repeats(time):
+        texts = [name for name in columns.of_kind("text") if columns.distinct([name]) > 1]
+        return texts if len(texts) == 1 else []
+    return varying or [name for name in entities if names.plain(name).endswith("_id")][:1]
+
+
+def _refuse_unnamed_time(columns: Unassigned, signal: list[str], ids: list[str]) -> None:
+    """A column that rises steadily through the first series is no signal to take unasked."""
+    key = np.asarray(columns.cells.ids(ids) or np.zeros(len(columns.cells)))
+    for name, values in zip(signal, columns.cells.numbers(signal), strict=True):
+        steps = np.diff(np.sort(values[key == key[0]]))
+        in_order = (np.diff(values[key == key[0]]) > 0).all()
+        if len(steps) >= 4 and steps.min() > 0 and np.ptp(steps) <= in_order * steps.mean():
+            raise columns.error(
+                f"column {name} may be the time; give --time-column {name} or --time-column none"
+            )

@@ -1,0 +1,71 @@
+"""The layout of a table without a header. Only its outer columns can be other than signal."""
+
+import numpy as np
+
+from ....options import ReadOptions
+from .layout import Layout
+from .unassigned import FEW_COLUMNS, Unassigned
+
+
+def complete(layout: Layout, columns: Unassigned, options: ReadOptions, ucr: bool) -> None:
+    left = list(columns.left)
+    outer = list(dict.fromkeys(left[:2] + left[-1:]))
+    is_narrow = len(left) < FEW_COLUMNS
+    dates = [name for name in outer if columns.kind(name) == "time"]
+    if layout.form is None and (len(layout.signal or left) == 1 or (is_narrow and dates)):
+        layout.form = "long"
+    if layout.form == "long" and not options.time_column:
+        layout.time = columns.take(*dates[:1] or _rising(columns, outer[:-1])[:1])
+    layout.others = columns.take(*(name for name in dates if name in columns.left))
+
+    for name in (name for name in outer if columns.kind(name) == "text"):
+        is_unique = len(columns.cells) > 2 and not columns.repeats([name])
+        is_id = name == left[0] and (is_unique or layout.form == "long")
+        if is_id and not options.id_column:
+            layout.ids = columns.take(name)
+        elif not layout.label and not options.label_column:
+            layout.label = columns.take(name)
+        else:
+            layout.others += columns.take(name)
+    is_tall = len(columns.cells) > len(left)
+    if layout.form is None and is_tall and _rising(columns, outer[:2]) == outer[:1]:
+        raise columns.unclear_layout()
+    if not (layout.form == "long" or layout.label or layout.signal or options.label_column):
+        layout.label = columns.take(_label_among_numbers(columns, ucr))
+    if layout.form is None and is_narrow and not (layout.label or layout.ids):
+        raise columns.unclear_layout()
+
+    if layout.form == "long":
+        numbers = layout.signal or columns.of_kind("number")
+        layout.channels = {name: [name] for name in numbers}
+    else:
+        layout.form, layout.channels = "wide", {"0": layout.signal or list(columns.left)}
+
+
+def _rising(columns: Unassigned, candidates: list[str]) -> list[str]:
+    """Columns that count the rows or time them."""
+    if len(columns.cells) < FEW_COLUMNS:
+        return []
+    numeric = (name for name in candidates if columns.kind(name) == "number")
+    return [name for name in numeric if (np.diff(columns.values(name)) > 0).all()]
+
+
+def _label_among_numbers(columns: Unassigned, ucr: bool) -> str | None:
+    """The first column, as in the UCR archive, or an outer one that alone is whole."""
+    left = list(columns.left)
+    whole = [name for name in left[:1] + left[-1:] if columns.is_whole(name)]
+    if not whole:
+        return None
+    label = whole[0]
+    inner = columns.cells.numbers(left[1:-1][:100] or whole)
+    stands_out = (
+        len(whole) == 1
+        and (inner > np.floor(inner)).any()
+        and np.nansum(abs(columns.values(label))) > 0
+    )
+    if ((ucr and label == "0") or stands_out) and not _rising(columns, [label]):
+        return label
+    raise columns.error(
+        f"there is no header, and column {label} may hold labels, ids or signal; "
+        f"give --label-column {label}, --id-column {label} or --label-column none"
+    )
