@@ -6,7 +6,17 @@ from pathlib import Path
 
 from .table import HEADER
 
-SECTIONS = ("accuracy", "landmarks", "speed", "ingest", "small_jobs", "queries", "scale")
+SECTIONS = (
+    "accuracy",
+    "landmarks",
+    "speed",
+    "ingest",
+    "small_jobs",
+    "queries",
+    "averages",
+    "comparisons",
+    "scale",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -26,8 +26,8 @@ def rows(data: Path, n_series: int = 1_000_000) -> Iterator[Row]:
         yield from measure(build(Path(scratch), n_series))
 
 
-def build(folder: Path, n_series: int) -> Path:
-    """Two labels and 100 subjects, mixed through the store so that no chunk can be skipped."""
+def build(folder: Path, n_series: int, n_subjects: int = 100) -> Path:
+    """Two labels and the subjects, mixed through the store so that no chunk can be skipped."""
     random = np.random.default_rng(0)
     shapes = np.concatenate([generate(waves, 1000, seed=0) for waves in BEATS.values()])
     with tw.append_series(folder / "series.zarr") as writer:
@@ -43,7 +43,7 @@ def build(folder: Path, n_series: int) -> Path:
                 label=np.array(list(BEATS), object)[drawn // 1000],
                 start=np.zeros(n),
                 end=np.full(n, length - 1.0),
-                columns={"subject": random.integers(100, size=n)},
+                columns={"subject": random.integers(n_subjects, size=n)},
             )
             writer.write(batch)
     train(folder / "series.zarr", folder / "model", TrainConfig(model=Settings(steps=30)))

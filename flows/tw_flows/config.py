@@ -60,6 +60,14 @@ class AlignConfig(DaskStageConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReportConfig:
+    compare: str | None = None
+    """The column whose groups the report compares. Default: the labels, if there are up to four."""
+    compare_unit: str | None = None
+    """The column of independent units. Default: one such as subject, or else each series."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     """When a flow runs. With neither `every` nor `cron`, it runs on demand only."""
 
@@ -93,6 +101,7 @@ class PipelineConfig:
     ingest: IngestConfig = field(default_factory=IngestConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     align: AlignConfig = field(default_factory=AlignConfig)
+    report: ReportConfig = field(default_factory=ReportConfig)
     schedule: Schedule = field(default_factory=Schedule)
     retrain: RetrainSchedule = field(default_factory=RetrainSchedule)
 

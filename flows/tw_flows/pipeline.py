@@ -10,6 +10,7 @@ from .config import PipelineConfig, TrainConfig
 from .engines.prefect_tasks import publish_summary
 from .models import is_model, load_model
 from .retraining import retrain
+from .stages.report import is_made_with
 from .workspace import occupy
 
 
@@ -30,8 +31,8 @@ def run_pipeline(config: PipelineConfig | str) -> str:
         drift = None
         if has_model and aligned.new_rows:
             drift = tasks.drift(at, aligned.new_rows, wait_for=[aligned])
-        if at.report_is_stale():
-            reported = tasks.report(at, wait_for=[aligned])
+        if at.report_is_stale() or not is_made_with(at.report, config.report):
+            reported = tasks.report(at, config.report, wait_for=[aligned])
         else:
             reported = f"Report (unchanged): {at.report}"
     summary = publish_summary(ingested, trained, aligned, drift, reported)

@@ -69,4 +69,8 @@ def anchor(at: Workspace, candidate: Workspace) -> Workspace:
 def _switch_to(at: Workspace, config: PipelineConfig) -> list[object]:
     aligned = tasks.align(at, config.align)
     at.make_current()
-    return [aligned, f"The current model is {at.model}.", tasks.report(at, wait_for=[aligned])]
+    return [
+        aligned,
+        f"The current model is {at.model}.",
+        tasks.report(at, config.report, wait_for=[aligned]),
+    ]

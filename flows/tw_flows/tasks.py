@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tw_storage.ingestion.summary import IngestSummary
 
-from .config import AlignConfig, PipelineConfig, TrainConfig
+from .config import AlignConfig, PipelineConfig, ReportConfig, TrainConfig
 from .drift import Drift, measure_drift
 from .engines.prefect_tasks import shown_progress, stage_task
 from .models import is_model, load_model
@@ -44,5 +44,5 @@ def drift(at: Workspace, new_rows: range) -> Drift:
 
 
 @stage_task
-def report(at: Workspace) -> str:
-    return str(reporting.report(at.aligned, at.report, model=at.model))
+def report(at: Workspace, config: ReportConfig) -> str:
+    return str(reporting.report(at.aligned, at.report, config, model=at.model))

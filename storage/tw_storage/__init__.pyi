@@ -7,6 +7,8 @@ from .ingestion.summary import IngestSummary as IngestSummary
 from .moments import Moments as Moments
 from .options import ReadOptions as ReadOptions
 from .query.averages import average as average
+from .query.comparison import compare as compare
+from .query.comparison import stretches as stretches
 from .query.event_table import load_events as load_events
 from .query.events import to_series_time as to_series_time
 from .query.events import to_template_time as to_template_time

@@ -1,10 +1,12 @@
 """Means and spreads per group that can be computed in parts and merged."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 _BLOCK_VALUES = 2**16
 """So many float64 stay in the cache for the second pass."""
@@ -65,12 +67,59 @@ class Moments:
 
     def _padded(self, groups: np.ndarray) -> list[np.ndarray]:
         """The statistics over these groups, with zeros for what was not observed."""
-        at = np.searchsorted(groups, self.groups)
-        padded = []
-        for part in self.n_series, self.count, np.where(self.count > 0, self.mean, 0), self.m2:
-            padded.append(np.zeros((len(groups), *part.shape[1:]), part.dtype))
-            padded[-1][at] = part
-        return padded
+        parts = self.n_series, self.count, np.where(self.count > 0, self.mean, 0), self.m2
+        return [_spread_over(groups, self.groups, part) for part in parts]
+
+
+@dataclass(frozen=True)
+class Means:
+    """Like `Moments` without the spread, which takes one pass however many groups there are."""
+
+    groups: np.ndarray = field(default_factory=_nothing)
+    count: np.ndarray = field(default_factory=_nothing)
+    total: np.ndarray = field(default_factory=_nothing)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return _divide(self.total, self.count, np.nan)
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        groups: np.ndarray | pd.Categorical,
+        weights: np.ndarray | None = None,
+    ) -> Self:
+        codes, names = pd.factorize(groups)
+        names, rank = np.unique(np.asarray(names), return_inverse=True)
+        rows = np.flatnonzero(codes >= 0)
+        weight = np.ones(len(rows)) if weights is None else weights[rows].astype(float)
+        members = csr_array((weight, (rank[codes[rows]], rows)), (len(names), len(values)))
+        x = values.reshape(len(values), math.prod(values.shape[1:]))
+        total = members @ x
+        count = np.broadcast_to(members.sum(axis=1)[:, None], total.shape)
+        if np.isnan(total).any():
+            total, count = members @ np.where(np.isnan(x), 0, x), members @ ~np.isnan(x)
+        return cls(names, *(a.reshape(len(names), *values.shape[1:]) for a in (count, total)))
+
+    def __add__(self, other: Self) -> Self:
+        if not (len(self.groups) and len(other.groups)):
+            return self if len(self.groups) else other
+        groups = np.union1d(self.groups, other.groups)
+        count, total = (
+            _spread_over(groups, self.groups, a) + _spread_over(groups, other.groups, b)
+            for a, b in ((self.count, other.count), (self.total, other.total))
+        )
+        return type(self)(groups, count, total)
+
+
+def _spread_over(groups: np.ndarray, own: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values` of the `own` groups, with zeros for the other `groups`."""
+    if len(own) == len(groups):
+        return values
+    padded = np.zeros((len(groups), *values.shape[1:]), values.dtype)
+    padded[np.searchsorted(groups, own)] = values
+    return padded
 
 
 def _of_block(values: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:

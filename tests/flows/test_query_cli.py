@@ -45,7 +45,38 @@ def test_each_command_gives_what_its_function_does(query, store):
         (["modes", "--kind", "phase", "--shapes"], "mode", tw.principal_modes(some, "phase")),
     ]:
         assert_array_equal(query(*arguments, "--where", where)[name], wanted[name].values.ravel())
-    assert_array_equal(query("average").average, ds.average.values.ravel())
+    whole = query("average")
+    assert list(whole)[:5] == ["group", "channel", "own_time", "time", "average"]
+    assert_array_equal(whole.average, ds.average.values.ravel())
+    assert_allclose(whole.own_time, 127 * ds.warp.mean("series"), 1e-5)
+    assert_allclose(query("average", "--unaligned").unaligned, SIGNAL.mean(0), atol=1e-5)
+
+
+def test_groups_are_compared_on_the_command_line_and_in_the_report(
+    cli, store, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    walker = np.arange(40) // 2
+    arm = np.array(["<b>$x^$", "_=1+1"])[walker % 2]
+    tw.ingest(
+        {"signal": SIGNAL * (1 + walker % 2)[:, None], "walker": walker, "arm": arm}, "series"
+    )
+    align("series", store.with_name("model"), "aligned", AlignConfig())
+    found = tw.compare(tw.open_aligned("aligned"), "arm", unit="walker")
+    command = "query", "compare", "aligned", "--by", "arm", "--unit", "walker"
+
+    printed = cli(*command, "--out", "where.csv", "--plot", "plot.png")
+    assert printed.startswith(f"Amplitude: p = {found.p_amplitude.item():.2g}. Timing: p = ")
+    assert "<b>$x^$ vs _=1+1: 10 and 10." in printed
+    assert_allclose(pd.read_csv("where.csv").effect, tw.stretches(found).effect)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    cli(*command, "--curves", "--out", "curves.parquet")
+    assert_array_equal(pd.read_parquet("curves.parquet").amplitude_t, found.amplitude_t[0, 0])
+
+    cli("report", "aligned", "--compare", "arm", "--compare-unit", "walker")
+    page = (tmp_path / "report.html").read_text()
+    assert printed.splitlines()[0] in page
+    assert "<h3>&lt;b&gt;$x^$ vs _=1+1: 10 and 10</h3>" in page
 
 
 def test_tables_print_and_arrays_save(cli, store, tmp_path):

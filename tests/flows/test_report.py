@@ -176,7 +176,8 @@ def test_in_a_browser(browser, beats, crowded, width):
     check_layout()
     assert page.locator("#verdict h2").bounding_box()["y"] < 400
     assert page.inner_text("#groups h3").startswith(MARKUP)
-    assert page.inner_text("#odd-shape td") == f"{MARKUP}5"
+    assert page.inner_text("#odd-shape td span") == f"{MARKUP}5"
+    assert page.inner_text("#odd-shape figcaption").startswith(f"{MARKUP}5: channel ")
     assert f"Constant: there is no shape to align\t1\t{MARKUP}3" in page.inner_text("#unaligned")
 
     page.goto((crowded.folder / "report.html").as_uri())

@@ -8,8 +8,9 @@ import xarray as xr
 from tests.storage import stores
 from tests.storage.stores import align, append, batch, crop, files_of, read_both_ways
 from tw_storage import StoreError, describe, open_aligned, verify
+from tw_storage.query.averages import stored_average
 from tw_storage.store.folder import open_folder
-from tw_storage.store.snapshot import Snapshot
+from tw_storage.store.snapshot import FORMAT_VERSIONS, Snapshot
 
 
 @pytest.fixture
@@ -57,6 +58,23 @@ def test_increments_do_only_new_rows_and_equal_one_run(series, out, tmp_path):
         assert (found.n_observed.sel(group=group) == len(members)).all()
     assert describe(out)["groups"] == ["guess (13)", "x (14)", "é (13)"]
     assert verify(out) == []
+
+
+def test_a_store_of_version_1_grows_as_it_is_and_gives_its_own_time(series, out, monkeypatch):
+    append(series, batch(21, 24, own_time=[1, 2, 3]))
+    with monkeypatch.context() as patch:
+        patch.setitem(FORMAT_VERSIONS, "aligned", 1)
+        align(series, out)
+    append(series, batch(24, 40))
+    align(series, out)
+    align(series, out.with_name("new"))
+    old, new = read_both_ways(out, open_aligned), open_aligned(out.with_name("new"))
+
+    assert (old.format_version, new.format_version) == (1, 2)
+    xr.testing.assert_equal(old.own_time.variable, new.user_own_time.variable)
+    xr.testing.assert_allclose(
+        stored_average(old), stored_average(new).sel(group=["guess", "x", "é"])
+    )
 
 
 def test_a_store_with_no_usable_series_has_no_groups_until_one_comes(tmp_path, out):

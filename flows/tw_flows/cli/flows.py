@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tw_storage.options import ReadOptions
 
-from ..config import AlignConfig, IngestConfig, PipelineConfig, ReadFlags, TrainConfig
+from ..config import AlignConfig, IngestConfig, PipelineConfig, ReadFlags, ReportConfig, TrainConfig
 from ..progress import progress_bar
 from .stages import FLAT
 from .terminal import quiet_engines
@@ -48,6 +48,7 @@ def run(
     train: Annotated[TrainConfig, FLAT] = TrainConfig(),
     dask: str | None = None,
     read: ReadFlags = ReadOptions(),
+    report: Annotated[ReportConfig, FLAT] = ReportConfig(),
 ) -> str:
     """Ingest, train, align and report. Run again, it adds what is new, with the same model.
 
@@ -66,6 +67,7 @@ def run(
         ingest=IngestConfig(read=read, workers=train.workers, dask=dask),
         train=train,
         align=AlignConfig(workers=train.workers, dask=dask, device=train.model.device),
+        report=report,
     )
     return _call_flow(RUN, config)
 

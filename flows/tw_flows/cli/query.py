@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
@@ -112,30 +113,90 @@ def average(
     by: Columns = (),
     weights: str | None = None,
     quantiles: Annotated[tuple[float, ...], Several] = (),
+    unaligned: bool = False,
     query: Query = Query(),
 ) -> str:
-    """The mean, spread and count of each group at each point of the template.
+    """The mean, spread and count of each group, in its own time and in the common one.
 
     Args:
         store: The aligned store, or the folder of a run.
         by: The columns that make a group, such as subject start.date. Default: the store's groups.
         weights: A column of weights.
         quantiles: Fractions to add bands for, such as 0.1 0.5 0.9.
+        unaligned: Add the average without alignment.
     """
+    from tw_storage.query.averages import stored_average
     from tw_storage.query.tables import printable
     from tw_storage.readers.names import listed
 
     with query.opened(store) as ds:
-        if by or weights or quantiles or query.where or query.id:
+        if by or weights or quantiles or unaligned or query.where or query.id:
             chosen = query.select(ds)
-            found = tw_storage.average(chosen, by or "group", weights=weights, quantiles=quantiles)
+            found = tw_storage.average(
+                chosen, by or "group", weights=weights, quantiles=quantiles, unaligned=unaligned
+            )
         else:
-            found = ds[["average", "spread", "n_observed", "n_series"]]
+            found = stored_average(ds)
         sizes = [f"{group} ({size:,})" for group, size in found.n_series.to_series().items()]
-        return f"{query.deliver(found)}\nGroups: {printable(listed(sizes))}"
+        unit = f"; own_time is in {found.own_time.units}" if "own_time" in found else ""
+        return f"{query.deliver(found)}\nGroups: {printable(listed(sizes))}{unit}"
 
 
 @app.command(sort_key=2)
+def compare(
+    store: str,
+    /,
+    *,
+    by: str,
+    unit: str | None = None,
+    alpha: float = 0.05,
+    equal_variances: bool = False,
+    permutations: int = 4999,
+    curves: bool = False,
+    plot: str | None = None,
+    query: Query = Query(),
+) -> str:
+    """Test groups for a difference in amplitude and in timing, and list the stretches that differ.
+
+    Args:
+        store: The aligned store, or the folder of a run.
+        by: The column whose values are the groups.
+        unit: The column of independent units. Default: one such as subject, or else each series.
+        alpha: The family-wise error rate of the stretches and bands.
+        equal_variances: Use Student's t alone. By default a difference must hold with Welch's too.
+        permutations: How many relabellings.
+        curves: Give the differences, bands, effects and p-values at every point.
+        plot: Also draw them, in a .png, .pdf or .svg file.
+    """
+    from tw_storage.drafts import replacing
+    from tw_storage.query.comparison import summary
+    from tw_storage.query.tables import printable
+
+    picture = PurePath(plot or "").suffix.lower()[1:]
+    if plot and picture not in ("png", "pdf", "svg"):
+        raise InputError(f"{plot}: a plot's name must end in .png, .pdf or .svg")
+    with query.selected(store) as ds:
+        found = tw_storage.compare(
+            ds,
+            by,
+            unit=unit,
+            alpha=alpha,
+            equal_variances=equal_variances,
+            permutations=permutations,
+        )
+    table = found if curves else tw_storage.stretches(found)
+    lines = [str(printable(line)) for line in summary(found)]
+    lines.append(query.deliver(table) if len(table) or query.out else "No stretch differs.")
+    if plot:
+        from ..report import plot_comparison
+
+        with replacing(plot) as file:
+            plot_comparison(found).savefig(file, format=picture, dpi=150)
+        lines.append(f"Wrote {plot}")
+    return "\n".join(lines)
+
+
+@app.command(sort_key=3)
 def outliers(
     store: str,
     /,
@@ -145,7 +206,7 @@ def outliers(
     by: Columns = ("group",),
     query: Query = Query(),
 ) -> str:
-    """The oddest series, by shape or by timing.
+    """The oddest series, by shape or by timing, and where each is odd.
 
     Args:
         store: The aligned store, or the folder of a run.
@@ -153,11 +214,14 @@ def outliers(
         count: How many to list.
         by: The columns that make the groups to judge series within. Default: the store's groups.
     """
+    from tw_storage.query.oddness import REASONS
+
     with query.selected(store) as ds:
-        return query.deliver(_columns(tw_storage.outliers(ds, kind, count=count, by=by), "score"))
+        found = tw_storage.outliers(ds, kind, count=count, by=by)
+        return query.deliver(_columns(found, "score", *REASONS[kind]))
 
 
-@app.command(sort_key=3)
+@app.command(sort_key=4)
 def neighbours(
     store: str,
     /,
@@ -189,7 +253,7 @@ def neighbours(
         return query.deliver(_columns(found, "distance"))
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def events(
     store: str,
     /,
@@ -224,7 +288,7 @@ def events(
         return query.deliver(placed) + note * bool(outside)
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def modes(
     store: str,
     /,

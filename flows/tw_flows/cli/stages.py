@@ -10,7 +10,7 @@ from cyclopts import Parameter
 import tw_storage
 from tw_storage.errors import StoreError
 
-from ..config import AlignConfig, IngestConfig, TrainConfig
+from ..config import AlignConfig, IngestConfig, ReportConfig, TrainConfig
 from ..progress import progress_bar
 from .terminal import quiet_engines
 
@@ -67,7 +67,14 @@ def align(
         return str(align(series, model, out, config, progress=progress))
 
 
-def report(aligned: str, /, *, out: str | None = None, model: str | None = None) -> str:
+def report(
+    aligned: str,
+    /,
+    *,
+    out: str | None = None,
+    model: str | None = None,
+    config: Annotated[ReportConfig, FLAT] = ReportConfig(),
+) -> str:
     """Write one self-contained HTML page about an aligned store.
 
     Args:
@@ -82,7 +89,7 @@ def report(aligned: str, /, *, out: str | None = None, model: str | None = None)
     if out is None:
         out = posixpath.join(aligned if Pointer.read(aligned) else "", "report.html")
     with quiet_engines():
-        return str(report(aligned, out, model=model))
+        return str(report(aligned, out, config, model=model))
 
 
 def info(path: str, /, *, verify: bool = False) -> str:

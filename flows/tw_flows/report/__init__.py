@@ -1,5 +1,6 @@
 """The HTML report, and its plots for use on any matplotlib axes."""
 
+from .comparison import plot_comparison
 from .gallery import plot_before_after
 from .plots import (
     plot_average,
@@ -14,6 +15,7 @@ from .plots import (
 __all__ = [
     "plot_average",
     "plot_before_after",
+    "plot_comparison",
     "plot_heatmap",
     "plot_outlier",
     "plot_overlay",

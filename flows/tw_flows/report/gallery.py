@@ -10,12 +10,20 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tw_storage import open_aligned, unaligned
-from tw_storage.query.averages import natural_order
+from tw_storage.query.averages import natural_order, stored_average
 from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
 
 from .panels import Easel, Panel, limits_of
-from .plots import AFTER, BEFORE, plot_average, plot_heatmap, plot_overlay, plot_spread, plot_warps
+from .plots import (
+    BEFORE,
+    plot_average,
+    plot_heatmap,
+    plot_overlay,
+    plot_spread,
+    plot_warps,
+    readable_unit,
+)
 
 MOST_GROUPS = 64
 
@@ -26,7 +34,7 @@ _PER_GROUP = (5, 200)
 @dataclass(frozen=True)
 class Group:
     stored: xr.Dataset
-    """The group's stored average, spread and counts."""
+    """The group's stored average, spread, timing and counts."""
     before: np.ndarray
     """A sample (series, channel, time), from the earliest series to the latest."""
     after: np.ndarray
@@ -51,11 +59,9 @@ class Group:
         return sorted(np.argsort(-variation.filled(0), kind="stable")[:count])
 
 
-def sample_groups(ds: xr.Dataset, most: int) -> Iterator[Group]:
-    """The `most` largest groups, by name."""
-    stored = ds.drop_dims("series").isel(
-        group=np.argsort(-ds.n_series.values, kind="stable")[:most]
-    )
+def sample_groups(ds: xr.Dataset, stored: xr.Dataset, most: int) -> Iterator[Group]:
+    """The `most` largest groups, by name. `stored` holds the averages of all."""
+    stored = stored.isel(group=np.argsort(-stored.n_series.values, kind="stable")[:most])
     names = stored.group.values[natural_order(stored.group.values)]
     share = rows_within(ds.aligned, _SAMPLE_VALUES) // max(len(names), 1)
     drawn = sample_rows(ds, 0, by=["group"], per_group=int(np.clip(share, *_PER_GROUP)))
@@ -70,43 +76,45 @@ def sample_groups(ds: xr.Dataset, most: int) -> Iterator[Group]:
 
 def group_panels(
     group: Group, easel: Easel, most_channels: int
-) -> Iterator[tuple[str, list[tuple[Panel, Panel]]]]:
+) -> Iterator[tuple[str, list[list[Panel]]]]:
     """A heading and pairs of panels for each channel that is shown."""
     names, naive = group.stored.channel.values, group.naive
     shown = group.liveliest_channels(most_channels)
+    size, unit = readable_unit(group.stored.own_time.values, group.stored.own_time.units)
     for channel in shown:
         before, after = group.before[:, channel], group.after[:, channel]
         average, spread = group.stored.average.values[channel], group.stored.spread.values[channel]
         limits, rows = limits_of(before, after), (len(before) + 0.5, 0.5)
-        averages = partial(plot_average, average, spread, naive=naive[channel])
+        averages = partial(plot_average, average, spread)
+        own = partial(averages, naive=naive[channel], time=group.stored.own_time.values / size)
+        band = limits_of(average - spread, average + spread, naive[channel])
         pairs = [
-            (
+            [
+                easel.panel("Average, own time", own, band, unit),
+                easel.panel("Average, common time", averages, band),
+            ],
+            [
                 easel.panel("Before", partial(plot_overlay, before, color=BEFORE), limits),
                 easel.panel("After", partial(plot_overlay, after), limits),
-            ),
-            (
+            ],
+            [
                 easel.panel("Heat map before", partial(plot_heatmap, before, limits=limits), rows),
                 easel.panel("Heat map after", partial(plot_heatmap, after, limits=limits), rows),
-            ),
-            (
-                easel.panel("Average", averages, limits),
-                # All channels share the warps, so they are shown once.
-                warp_panel("Warps, as delays", group.warp, easel)
-                if channel == shown[0]
-                else _spread_panel(before, after, easel),
-            ),
+            ],
+            [_spread_panel(before, after, easel)],
         ]
+        if channel == shown[0]:  # All channels share the warps, so they are shown once.
+            pairs[-1].append(_warp_panel(group.warp, easel))
         heading = f"Channel {names[channel]}" if len(names) > 1 else ""
-        if len(shown) < len(names):
-            heading += f", among the most varied of {len(names)}"
-            if channel == shown[0]:
-                pairs.append(_all_channels(group, easel))
-        yield heading, pairs
+        among = f", among the most varied of {len(names)}" * (len(shown) < len(names))
+        yield heading + among, pairs
+    if len(shown) < len(names):
+        yield f"The averages of all {len(names)} channels", [_all_channels(group, easel)]
 
 
-def warp_panel(title: str, warps: np.ndarray, easel: Easel, color: str = AFTER) -> Panel:
+def _warp_panel(warps: np.ndarray, easel: Easel) -> Panel:
     delay = warps - np.linspace(0, 1, warps.shape[1])
-    return easel.panel(title, partial(plot_warps, warps, color=color), limits_of(delay, -delay))
+    return easel.panel("Warps, as delays", partial(plot_warps, warps), limits_of(delay, -delay))
 
 
 def _spread_panel(before: np.ndarray, after: np.ndarray, easel: Easel) -> Panel:
@@ -114,20 +122,21 @@ def _spread_panel(before: np.ndarray, after: np.ndarray, easel: Easel) -> Panel:
     return easel.panel("Spread", partial(plot_spread, *spreads), (0, limits_of(spreads)[1]))
 
 
-def _all_channels(group: Group, easel: Easel) -> tuple[Panel, Panel]:
+def _all_channels(group: Group, easel: Easel) -> list[Panel]:
     averages = np.ma.masked_invalid([group.naive, group.stored.average.values])
     averages = (averages - averages[1].mean(axis=1, keepdims=True)) / group.scale[:, None]
     naive, aligned = averages.filled(np.nan)
     plot, rows = partial(plot_heatmap, limits=limits_of(naive, aligned)), (len(naive) + 0.5, 0.5)
-    return (
-        easel.panel("Channels, naive", partial(plot, naive), rows),
-        easel.panel("Channels, aligned", partial(plot, aligned), rows),
-    )
+    return [
+        easel.panel("Naive", partial(plot, naive), rows),
+        easel.panel("Aligned", partial(plot, aligned), rows),
+    ]
 
 
 def plot_before_after(aligned: str | os.PathLike[str]) -> Figure:
     """Up to four of a store's groups: before, after, and the two averages."""
-    groups = list(sample_groups(open_aligned(aligned, chunks=None), most=4))
+    ds = open_aligned(aligned, chunks=None)
+    groups = list(sample_groups(ds, stored_average(ds), most=4))
     figure = Figure((11, 0.5 + 2.2 * len(groups)), layout="constrained")
     axes = figure.subplots(len(groups), 3, sharex=True, sharey="row", squeeze=False)
     for group, (left, middle, right) in zip(groups, axes, strict=True):

@@ -1,7 +1,7 @@
 """Gather what the report shows, and fill in its template."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,15 +11,18 @@ import pandas as pd
 import xarray as xr
 
 from tw_model import Settings
-from tw_storage import outliers
+from tw_storage.query.averages import stored_average
 from tw_storage.query.blocks import reduce_blocks
-from tw_storage.query.columns import column, usable
-from tw_storage.query.ranking import DISTANCES, Kind
+from tw_storage.query.circular import separates_labels
+from tw_storage.query.columns import usable
+from tw_storage.query.ranking import DISTANCES
 from tw_storage.readers.names import listed
 
-from .gallery import MOST_GROUPS, group_panels, sample_groups, warp_panel
+from .comparison import Section
+from .gallery import MOST_GROUPS, group_panels, sample_groups
+from .odd import ranking
 from .panels import Easel, Panel, limits_of
-from .plots import BEFORE, plot_outlier, plot_training
+from .plots import plot_training
 from .verdict import FEWEST_SERIES, Verdict
 
 if TYPE_CHECKING:
@@ -39,17 +42,16 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class Ranking:
-    kind: str
-    rows: list[tuple[str, str, float, float]]
-    panels: list[Panel]
-
-
 def render(
-    title: str, ds: xr.Dataset, model: "ResNetTW", verdict: Verdict, inputs: list[str]
+    title: str,
+    ds: xr.Dataset,
+    model: "ResNetTW",
+    verdict: Verdict,
+    comparison: Section | None,
+    inputs: list[str],
+    stamp: str,
 ) -> str:
-    n_groups = ds.sizes["group"]
+    n_groups, averages = ds.sizes["group"], stored_average(ds)
     compact = n_groups > _ROOMY_ROWS
     large = Easel((3.6, 1.9), dpi=160)
     easel = Easel((2.1, 1.4), dpi=120) if compact else large
@@ -60,11 +62,12 @@ def render(
             "n_series": g.n_series,
             "rows": list(group_panels(g, easel, most_channels)),
         }
-        for g in sample_groups(ds, MOST_GROUPS)
+        for g in sample_groups(ds, averages, MOST_GROUPS)
     ]
     counts = {"series": "series", "group": "groups", "channel": "channels", "time": "samples"}
     return _template().render(
         title=title,
+        stamp=stamp,
         facts=[
             f"{ds.sizes[dim]:,} {dim if ds.sizes[dim] == 1 else plural}"
             for dim, plural in counts.items()
@@ -75,7 +78,10 @@ def render(
         open_groups=_OPEN_GROUPS,
         n_groups=n_groups,
         groups=groups,
-        rankings=[_ranking(ds, kind, Easel((2.6, 1.7), dpi=160)) for kind in DISTANCES],
+        separates_labels=separates_labels(ds),
+        comparison=comparison,
+        compared=list(comparison.pairs(large)) if comparison else [],
+        rankings=[ranking(ds, averages, kind, Easel((2.6, 1.7), dpi=160)) for kind in DISTANCES],
         unaligned=list(_unaligned(ds)),
         training=list(_training(model.history_, large)),
         provenance=_provenance(ds, model, inputs),
@@ -92,31 +98,8 @@ def _template() -> jinja2.Template:
     )
     environment.filters["number"] = "{:,}".format
     environment.filters["percent"] = lambda share, digits=0: f"{share:z.{digits}%}"
+    environment.filters["size"] = lambda value: f"{float(f'{value:.3g}'):zg}"
     return environment.get_template("report.html.j2")
-
-
-def _ranking(ds: xr.Dataset, kind: Kind, easel: Easel) -> Ranking:
-    odd = outliers(ds, kind).compute()
-    panels = []
-    for row, group in enumerate(column(odd, "group")[:2]):
-        one = odd.isel(series=row)
-        if kind == "shape":
-            panels.append(_shape_panel(one, ds.sel(group=group), easel))
-        else:
-            panels.append(warp_panel(one.series_id.item(), one.warp.values[None], easel, BEFORE))
-    columns = (odd[name].values for name in ("series_id", "label", "score", DISTANCES[kind]))
-    return Ranking(kind, list(zip(*columns, strict=True)), panels)
-
-
-def _shape_panel(one: xr.Dataset, group: xr.Dataset, easel: Easel) -> Panel:
-    """A series against its group, in the channel where it is oddest."""
-    departure = abs(one.aligned - group.average).sum("time") / one.attrs["channel_scales"]
-    channel = np.argmax(departure.values)
-    series, average, spread = (
-        a.values[channel] for a in (one.aligned, group.average, group.spread)
-    )
-    limits = limits_of(series, average - spread, average + spread)
-    return easel.panel(one.series_id.item(), partial(plot_outlier, series, average, spread), limits)
 
 
 def _unaligned(ds: xr.Dataset) -> Iterator[tuple[str, int, list[str]]]:

@@ -32,6 +32,7 @@ class Panel:
     """The share of the way along the axis, and the text."""
     y_ticks: list[tuple[float, str]]
     y_offset: str
+    x_unit: str
     legend: list[tuple[str, str]]
     """Colour and text."""
 
@@ -41,9 +42,12 @@ class Easel:
         self._canvas = FigureCanvasAgg(Figure(inches, dpi, facecolor="white"))
         self._ax = self._canvas.figure.add_axes((0, 0, 1, 1), autoscale_on=False)
         self._ax.set_axis_off()
+        self._ax.ticklabel_format(axis="x", style="plain", useOffset=False)
         self._ax.xaxis.set_major_locator(MaxNLocator(5 if inches[0] > 3 else 2, steps=_STEPS))
 
-    def panel(self, title: str, plot: Callable[..., Axes], y_limits: Limits) -> Panel:
+    def panel(
+        self, title: str, plot: Callable[..., Axes], y_limits: Limits, x_unit: str = ""
+    ) -> Panel:
         """`plot` takes `ax`. Limits that fall from top to bottom count the rows of a heat map."""
         ax = plot(ax=self._ax)
         ax.set_ylim(y_limits)
@@ -59,6 +63,7 @@ class Easel:
             _ticks(ax.xaxis),
             _ticks(ax.yaxis),
             ax.yaxis.get_major_formatter().get_offset(),
+            x_unit,
             [
                 (to_hex(line.get_color()), label)
                 for line in ax.lines

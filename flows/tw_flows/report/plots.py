@@ -1,6 +1,6 @@
 """The report's plots. Each draws on the axes it is given, or on pyplot's current, and returns them.
 
-Series are arrays (series, time) of one channel, and time runs from 0 to 1.
+Series are arrays (series, time) of one channel, and time runs from 0 to 1 unless `time` is given.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,10 @@ from numpy.typing import ArrayLike
 
 BEFORE, AFTER, GUIDE = "#c2570c", "#1160b0", "#64707d"
 
+FIRST, SECOND = "#0f766e", "#9d3a9b"
+
 _MOST_LINES = 60
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 1e-3}
 
 
 def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) -> Axes:
@@ -48,15 +51,59 @@ def plot_heatmap(
 
 
 def plot_average(
-    average: ArrayLike, spread: ArrayLike, ax: Axes | None = None, *, naive: ArrayLike | None = None
+    average: ArrayLike,
+    spread: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    naive: ArrayLike | None = None,
+    time: ArrayLike | None = None,
 ) -> Axes:
-    """The aligned average in a band of one standard deviation, beside the `naive` average."""
-    ax, average, spread = _axes(ax), np.asarray(average), np.asarray(spread)
-    time = _time(average)
+    """The aligned average in a band of one standard deviation, beside the `naive` average.
+
+    `time` is the group's `own_time`, or else the axis is the common one.
+    """
+    average, spread = np.asarray(average), np.asarray(spread)
+    time = _time(average) if time is None else np.asarray(time)
+    ax = _axes(ax, time)
     ax.fill_between(time, average - spread, average + spread, color=AFTER, alpha=0.16, linewidth=0)
     ax.plot(time, average, color=AFTER, linewidth=1.6, label="aligned ± s.d.")
     if naive is not None:
-        ax.plot(time, naive, color=BEFORE, linewidth=1, label="naive")
+        evenly = np.linspace(time[0], time[-1], len(time))
+        ax.plot(evenly, naive, color=BEFORE, linewidth=1, label="naive")
+    return ax
+
+
+def plot_means(
+    first: ArrayLike,
+    second: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    time: ArrayLike,
+    names: Sequence[str],
+) -> Axes:
+    """The means of two groups."""
+    ax = _axes(ax, time)
+    for mean, color, name in zip((first, second), (FIRST, SECOND), names, strict=True):
+        # A label that starts with "_" would be left out of the legend.
+        ax.plot(time, mean, color=color, linewidth=1.6, label=f" {name}")
+    return ax
+
+
+def plot_difference(
+    difference: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    time: ArrayLike,
+    differs: ArrayLike,
+) -> Axes:
+    """A difference in its confidence band, shaded where the groups differ."""
+    ax = _axes(ax, time)
+    _shade(ax, np.asarray(time), np.asarray(differs))
+    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    ax.fill_between(time, lower, upper, color=AFTER, alpha=0.16, linewidth=0)
+    ax.plot(time, difference, color=AFTER, linewidth=1.6)
     return ax
 
 
@@ -77,11 +124,27 @@ def plot_warps(warps: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) 
 
 
 def plot_outlier(
-    series: ArrayLike, average: ArrayLike, spread: ArrayLike, ax: Axes | None = None
+    series: ArrayLike,
+    average: ArrayLike,
+    spread: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    stretch: tuple[float, float] | None = None,
 ) -> Axes:
-    """One aligned series against its group's average."""
+    """One aligned series against its group's average, shaded over the `stretch` that is odd."""
     ax, series = plot_average(average, spread, ax), np.asarray(series)
-    ax.plot(_time(series), series, color=BEFORE, linewidth=1.5, label="this series")
+    ax.plot(time := _time(series), series, color=BEFORE, linewidth=1.5, label="this series")
+    if stretch:
+        _shade(ax, time, (time >= stretch[0]) & (time <= stretch[1]))
+    return ax
+
+
+def plot_delay(delay: ArrayLike, ax: Axes | None = None, *, stretch: tuple[float, float]) -> Axes:
+    """How much later than its group one series reaches each point, shaded over the `stretch`."""
+    ax, time = _axes(ax), _time(np.asarray(delay))
+    _shade(ax, time, (time >= stretch[0]) & (time <= stretch[1]))
+    ax.axhline(0, color=GUIDE, linewidth=0.8)
+    ax.plot(time, delay, color=BEFORE, linewidth=1.5)
     return ax
 
 
@@ -94,12 +157,38 @@ def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def readable_unit(time: np.ndarray, unit: str) -> tuple[float, str]:
+    """The size and name of a unit for these times: for seconds, one of which they make a few."""
+    if unit != "seconds":
+        return 1, unit
+    longest = np.nanmax(abs(time), initial=0)
+    unit = next((name for name, size in _SECONDS.items() if longest >= 3 * size), "milliseconds")
+    return _SECONDS[unit], unit
+
+
+def _shade(ax: Axes, time: np.ndarray, where: np.ndarray) -> None:
+    """Each point is shaded up to halfway to its neighbours, so that a single one shows."""
+    edges = np.concatenate([time[:1], (time[1:] + time[:-1]) / 2, time[-1:]])
+    height = np.append(where, where[-1]).astype(float)
+    across = ax.get_xaxis_transform()
+    ax.fill_between(
+        edges,
+        height,
+        step="post",
+        transform=across,
+        color="#f5c542",
+        alpha=0.3,
+        linewidth=0,
+        zorder=0,
+    )
+
+
+def _axes(ax: Axes | None, time: ArrayLike = (0, 1)) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # Importing it picks a backend, which the report needs not.
 
         ax = pyplot.gca()
-    ax.set_xlim(0, 1)
+    ax.set_xlim(*np.asarray(time)[[0, -1]])
     return ax
 
 

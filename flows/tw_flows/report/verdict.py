@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from tw_storage.query.curves import interpolate, invert
+from tw_storage.curves import interpolate, invert
 
 from .chance import Comparison, Errors, compare, group_means, match_pairs
 

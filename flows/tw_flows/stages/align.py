@@ -9,7 +9,8 @@ from functools import partial
 from dask.system import CPU_COUNT
 
 import tw_model
-from tw_storage import Moments, SeriesStore
+from tw_storage import SeriesStore
+from tw_storage.aligned.summary import Summary
 from tw_storage.aligned.writer import AlignedUpdate, Provenance, update_aligned
 from tw_storage.batch import Progress
 from tw_storage.parallel import ordered_results
@@ -85,6 +86,7 @@ def _provenance(
         channel_scales=scales.tolist(),
         ignore_labels=config.ignore_labels or bool(unlabelled),
         config=asdict(config) | {"dask": config.dask and public_location(config.dask)},
+        classify=not unlabelled and model.classes_.tolist() != ["all"],
     )
 
 
@@ -94,7 +96,7 @@ def _run(
     model: "tw_model.ResNetTW",
     update: AlignedUpdate,
     config: AlignConfig,
-) -> tuple[Iterator[Moments], int]:
+) -> tuple[Iterator[Summary], int]:
     """Each partition's statistics, and the number of Dask workers that compute them.
 
     They come in row order, so that the averages do not depend on which worker is first.
@@ -122,8 +124,8 @@ def _run(
 
 
 def _reporting(
-    parts: Iterator[Moments], update: AlignedUpdate, progress: Progress | None
-) -> Iterator[Moments]:
+    parts: Iterator[Summary], update: AlignedUpdate, progress: Progress | None
+) -> Iterator[Summary]:
     report = progress or (lambda done, total: None)
     report(0, len(update.new_rows))
     for rows, part in zip(update.partitions, parts, strict=True):

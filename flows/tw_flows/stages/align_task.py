@@ -9,8 +9,9 @@ from threading import Lock
 import numpy as np
 
 import tw_model
-from tw_storage import InputError, Moments, SeriesStore, StoreError
+from tw_storage import InputError, SeriesStore, StoreError
 from tw_storage.aligned.partition import PartitionWriter
+from tw_storage.aligned.summary import Summary
 
 from ..models import load_model
 
@@ -24,7 +25,7 @@ class AlignTask:
     fingerprint: str
     device: str
 
-    def __call__(self, rows: range) -> Moments:
+    def __call__(self, rows: range) -> Summary:
         """Run on a Dask worker."""
         from distributed import get_worker
 
@@ -33,7 +34,7 @@ class AlignTask:
             model = _load(self.model, self.fingerprint, device)
         return self.run(model, rows)
 
-    def run(self, model: "tw_model.ResNetTW", rows: range) -> Moments:
+    def run(self, model: "tw_model.ResNetTW", rows: range) -> Summary:
         order = channel_order(self.writer.series, model)
         return self.writer.write(rows, partial(_align, model, order))
 

@@ -1,5 +1,6 @@
 """Write the HTML report of an aligned store."""
 
+import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
 from tw_storage.store.folder import Location, public_location
 
+from ..config import ReportConfig
 from ..models import load_model
+from ..report.comparison import section
 from ..report.page import render
 from ..report.verdict import Verdict, judge
 from .align_task import channel_order
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from tw_model import ResNetTW
 
 _SIGNATURE = b'<meta name="generator" content="resnet-tw">'
+_HEAD_BYTES = 1024
 _JUDGED_VALUES = 2**20
 _FEWEST_JUDGED, _MOST_JUDGED = 30, 500
 
@@ -39,7 +43,13 @@ class ReportSummary:
         return f"{self.verdict}{caveat}\nReport: {self.report}"
 
 
-def report(aligned: Location, out: Location, *, model: Location | None = None) -> ReportSummary:
+def report(
+    aligned: Location,
+    out: Location,
+    config: ReportConfig = ReportConfig(),
+    *,
+    model: Location | None = None,
+) -> ReportSummary:
     """Write one self-contained page. `model` is for a model that has moved since it aligned."""
     _check_replaceable(out)
     ds = open_aligned(aligned, chunks=None)
@@ -47,9 +57,10 @@ def report(aligned: Location, out: Location, *, model: Location | None = None) -
     if trained.fingerprint != ds.attrs["model_fingerprint"]:
         raise StoreError(f"{model} is not the model that aligned {aligned}: name it with --model")
     series = SeriesStore(ds.attrs["series_store"])
+    comparison = section(ds, config.compare, config.compare_unit)
     verdict = _verdict(ds, series, trained)
     title = "/".join(public_location(aligned).split("/")[-2:])
-    page = render(title, ds, trained, verdict, inputs=list(series.sources))
+    page = render(title, ds, trained, verdict, comparison, list(series.sources), _stamp(config))
     with replacing(out) as file:
         file.write(page.encode())
     return ReportSummary(public_location(out), verdict)
@@ -83,7 +94,16 @@ def _unseen(rows: np.ndarray, series: SeriesStore, model: "ResNetTW") -> np.ndar
     return np.full(len(rows), lists_all and series.sources.keys().isdisjoint(training["inputs"]))
 
 
+def is_made_with(page: Location, config: ReportConfig) -> bool:
+    with fsspec.open(os.fspath(page)) as file:
+        return _stamp(config).encode() in file.read(_HEAD_BYTES)
+
+
+def _stamp(config: ReportConfig) -> str:
+    return hashlib.sha256(repr(config).encode()).hexdigest()[:16]
+
+
 def _check_replaceable(out: Location) -> None:
     with suppress(FileNotFoundError), fsspec.open(os.fspath(out)) as file:
-        if _SIGNATURE not in file.read(1024):
+        if _SIGNATURE not in file.read(_HEAD_BYTES):
             raise StoreError(f"{out} exists and is not a report: choose another name")

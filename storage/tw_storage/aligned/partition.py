@@ -1,18 +1,18 @@
 """A worker's part in writing the aligned store: one shard of every array, then a receipt."""
 
-import io
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from zipfile import BadZipFile
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..moments import Moments
+from ..moments import Means, Moments
 from ..series.reader import SeriesStore
 from ..store.array import Array
 from ..store.fence import Fence
+from .clock import Clock
 from .reader import group_of
+from .summary import Summary
 
 Aligner = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
 """Takes a signal and its lengths. Returns each computed variable, and `length` as it was used."""
@@ -32,13 +32,13 @@ class PartitionWriter:
     ignore_labels: bool
     receipts: str
 
-    def write(self, rows: range, align: Aligner) -> Moments:
+    def write(self, rows: range, align: Aligner) -> Summary:
         """Align the rows of one partition, unless that has been done, and summarise them."""
         receipt = f"{self.receipts}/{rows.start}-{rows.stop}.npz"
-        if (moments := _from_bytes(self.fence.folder.read(receipt))) is not None:
-            return moments
+        if (summary := Summary.from_bytes(self.fence.folder.read(receipt))) is not None:
+            return summary
 
-        moments = Moments()
+        summary, stamps = Summary(), self.series.snapshot.arrays.get("timestamps")
         pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.arrays}
         whole = slice(rows.start, rows.stop)
         columns = {name: self.series.snapshot[at].read(whole) for name, at in self.carried.items()}
@@ -50,7 +50,10 @@ class PartitionWriter:
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
             groups = np.where(values["status"] == "ok", groups, np.array(None))
-            moments += Moments.of(values["aligned"], groups)
+            timestamps = None if stamps is None else stamps.read(batch, range(signal.shape[-1]))
+            clock = Clock(values["length"], values["start"], values["end"], timestamps)
+            own_time = Means.of(clock.elapsed(values["warp"]), groups)
+            summary += Summary(Moments.of(values["aligned"], groups), own_time)
             for name in pieces:
                 pieces[name].append(values[name])
 
@@ -59,8 +62,8 @@ class PartitionWriter:
 
         with ThreadPoolExecutor(_IO_THREADS) as pool:
             list(pool.map(write, pieces))
-        self.fence.put(receipt, [_to_bytes(moments)])
-        return moments
+        self.fence.put(receipt, [summary.to_bytes()])
+        return summary
 
 
 def _end_at(used: np.ndarray, length: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -68,20 +71,3 @@ def _end_at(used: np.ndarray, length: np.ndarray, start: np.ndarray, end: np.nda
     if np.array_equal(used, length):
         return end
     return end + (end - start) * ((used - length) / np.maximum(length - 1, 1))
-
-
-def _to_bytes(moments: Moments) -> bytes:
-    fields = vars(replace(moments, groups=moments.groups.astype(str)))
-    np.savez(file := io.BytesIO(), **fields)
-    return file.getvalue()
-
-
-def _from_bytes(data: bytes | None) -> Moments | None:
-    """None for a missing or damaged receipt, whose partition is then done again."""
-    if not data:
-        return None
-    try:
-        fields = dict(np.load(io.BytesIO(data)))
-    except (BadZipFile, ValueError):
-        return None
-    return Moments(**fields | {"groups": fields["groups"].astype(object)})

@@ -10,17 +10,20 @@ import numpy as np
 
 from ..errors import StoreError
 from ..limits import check_classes
-from ..moments import Moments
+from ..moments import Means, Moments
 from ..series.reader import SeriesStore
 from ..store import layout
 from ..store.array import TEXT, Array, split_rows
 from ..store.folder import PRIVATE, Location
-from ..store.snapshot import Snapshot
+from ..store.snapshot import FORMAT_VERSIONS, Snapshot
 from ..store.transaction import Transaction, transaction
 from .partition import PartitionWriter
+from .summary import Summary
 
 _RECEIPTS = f"{PRIVATE}/receipts"
 _PER_GROUP = ("group", "channel", "time")
+_SINCE_VERSION_2 = ("own_time",)
+"""A store of format version 1 grows without these, which its earlier rows lack."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Provenance:
     channel_scales: list[float]
     ignore_labels: bool
     config: dict[str, Any]
+    classify: bool = False
+    """Whether the model was trained to tell the labels apart."""
 
 
 @contextmanager
@@ -62,7 +67,12 @@ def _check_continues(store: Snapshot, series: SeriesStore, provenance: Provenanc
 class AlignedUpdate:
     def __init__(self, held: Transaction, series: SeriesStore, provenance: Provenance) -> None:
         self._held, self._series, self._provenance = held, series, provenance
-        self._carried = {name.removeprefix(f"{PRIVATE}/"): name for name in series.columns}
+        added = _SINCE_VERSION_2 if held.base.format_version >= 2 else ()
+        self._lacking = {*_SINCE_VERSION_2} - {*added}
+        self._carried = {
+            f"user_{name}" if name in added else name.removeprefix(f"{PRIVATE}/"): name
+            for name in series.columns
+        }
         del self._carried["length"]
         self._arrays = self._lay_out()
         self.new_rows = range(len(held.base), len(series))
@@ -73,7 +83,7 @@ class AlignedUpdate:
         """What workers write with. It skips the partitions that a killed run of this job did."""
         held, provenance = self._held, self._provenance
         types = {name: str(array.dtype) for name, array in self._arrays.items()}
-        job = [provenance.model_fingerprint, provenance.ignore_labels, types]
+        job = [provenance.model_fingerprint, provenance.ignore_labels, types, FORMAT_VERSIONS]
         found = held.journal.get("resume", {})
         if found.get("job") != job or not self._series.descends_from(found["series"]):
             held.note(resume=None)
@@ -90,13 +100,14 @@ class AlignedUpdate:
             found["receipts"],
         )
 
-    def commit(self, parts: Iterable[Moments]) -> Moments:
+    def commit(self, parts: Iterable[Summary]) -> Moments:
         """Publish the new rows, given each partition's statistics. Returns those of the store."""
         held, series = self._held, self._series
-        total = self.stored_moments()
+        merged = Summary(self.stored_moments(), self._stored_own_time())
         for part in parts:
-            total += part
-            check_classes(series.location, len(total.groups))
+            merged += part
+            check_classes(series.location, len(merged.aligned.groups))
+        total = merged.aligned
 
         for name, array in self._arrays.items():
             held.draft.arrays[name] = replace(array, shape=(len(series), *array.shape[1:]))
@@ -108,6 +119,8 @@ class AlignedUpdate:
             "spread": (_PER_GROUP, total.spread.reshape(shape)),
             "n_observed": (_PER_GROUP, total.count.astype(np.int64).reshape(shape)),
         }
+        if "own_time" not in self._lacking:
+            summary["own_time"] = (("group", "time"), merged.own_time.mean.reshape(shape[::2]))
         if not len(held.base):
             summary["channel"] = (("channel",), np.array(series.channels, object))
             summary["time"] = (("time",), np.linspace(0, 1, shape[-1]))
@@ -131,6 +144,14 @@ class AlignedUpdate:
         groups, n_series, count, mean, spread = (base[name].read() for name in names)
         m2 = np.where(count > 0, spread**2 * count, 0)
         return Moments(groups, n_series, count.astype(np.float64), mean, m2)
+
+    def _stored_own_time(self) -> Means:
+        base = self._held.base
+        if not len(base) or "own_time" in self._lacking:
+            return Means()
+        groups, n_series, mean = (base[name].read() for name in ("group", "n_series", "own_time"))
+        count = np.broadcast_to(n_series[:, None].astype(np.float64), mean.shape)
+        return Means(groups, count, mean * count)
 
     def _lay_out(self) -> dict[str, Array]:
         """The arrays over series: those of the store where they still fit, else new ones."""

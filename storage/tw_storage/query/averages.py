@@ -1,20 +1,23 @@
 """The typical shape of any selection or grouping, and how much its series vary."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from operator import add
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..errors import InputError
-from ..moments import Moments
+from ..curves import interpolate
+from ..errors import InputError, StoreError
+from ..moments import Means, Moments
 from ..readers.names import natural_key
-from .blocks import reduce_blocks, rows_within, take
-from .columns import SEPARATOR, column, group_keys, sources, usable
-from .curves import interpolate
+from .blocks import add_each, reduce_blocks, rows_within, take
+from .columns import SEPARATOR, column, group_keys, group_name, sources, usable
+from .originals import originals, stretch_evenly
 from .sampling import SAMPLE_VALUES, sample_rows
 from .selection import keep_rows
+from .timing import clock_of, time_unit, with_timestamps
 
 _FEWEST_FOR_QUANTILES = 500
 _CURVES = ("group", "channel", "time")
@@ -26,21 +29,33 @@ def average(
     *,
     weights: str | None = None,
     quantiles: float | Sequence[float] = (),
+    unaligned: bool = False,
 ) -> xr.Dataset:
     """`average`, `spread`, `n_observed` and `n_series` of each group, as the store has them.
+
+    Against `own_time`, the mean time that the group's series take to reach each point, an average
+    has its group's own timing. Against `time`, all groups are in step, for comparing heights.
 
     Args:
         ds: An aligned store, or a selection from one.
         by: The columns whose values make a group. With none, all series are one group.
         weights: A column of weights. A series whose weight is zero or missing is left out.
         quantiles: Fractions, such as (0.1, 0.9), for `band(quantile, group, channel, time)`.
+        unaligned: Add the average without alignment, on `time`. It reads the series store.
     """
     by = [by] if isinstance(by, str) else list(by)
     quantiles = [*np.atleast_1d(quantiles).tolist()]
     if not all(0 <= fraction <= 1 for fraction in quantiles):
         raise InputError(f"quantiles are fractions from 0 to 1, not {list(quantiles)}")
     names = ["aligned", "status", *sources(ds, [*by, weights] if weights else by)]
-    moments = reduce_blocks(ds, names, partial(_moments, by, weights), partial(reduce, add))
+    # Irregular series have lost their clocks if the series store is gone, but not their heights.
+    with suppress(StoreError):
+        ds, clock = with_timestamps(ds)
+        names += clock
+    if unaligned:
+        ds = ds.assign(signal=originals(ds).rename(time="sample").signal.variable)
+        names += ["signal", "length"]
+    moments, own_time, naive = reduce_blocks(ds, names, partial(_summarise, by, weights), add_each)
     if not len(moments.groups):
         raise InputError("there is no aligned series to average")
 
@@ -53,6 +68,10 @@ def average(
         },
         {"channel": ds.channel, "time": ds.time, **_group_coordinates(moments.groups, by)},
     )
+    if len(own_time.groups):
+        result["own_time"] = ("group", "time"), own_time.mean, {"units": time_unit(ds)}
+    if unaligned:
+        result["unaligned"] = _CURVES, naive.mean
     if len(quantiles):
         bands = _bands(ds, by, weights, quantiles)
         result["band"] = ("quantile", *_CURVES), np.stack([bands[k] for k in moments.groups], 1)
@@ -60,18 +79,34 @@ def average(
     return result.isel(group=natural_order(moments.groups))
 
 
+def stored_average(ds: xr.Dataset) -> xr.Dataset:
+    """What `average` gives for a whole store, without reading its series if the store has it."""
+    stored = ds.drop_dims("series")
+    if not stored.sizes["group"]:
+        stored["own_time"] = stored.average.sum("channel")
+    if "own_time" not in stored:
+        return average(ds)
+    return stored.assign(own_time=stored.own_time.assign_attrs(units=time_unit(ds)))
+
+
 def natural_order(names: Sequence[str] | np.ndarray) -> list[int]:
     """The positions that sort names as people do: 2 before 10."""
     return sorted(range(len(names)), key=lambda at: natural_key(names[at]))
 
 
-def _moments(by: list[str], weights: str | None, block: xr.Dataset) -> Moments:
+def _summarise(by: list[str], weights: str | None, block: xr.Dataset) -> list[Any]:
     keep, weight = usable(block), _weights(block, weights)
     if weight is not None:
         keep &= weight > 0
     keys = np.array(group_keys(block, by), object)
     keys[~keep] = None
-    return Moments.of(block.aligned.values, keys, weight)
+    own_time = naive = Means()
+    if "warp" in block:
+        own_time = Means.of(clock_of(block).elapsed(block.warp.values), keys, weight)
+    if "signal" in block:
+        even = stretch_evenly(block.signal.values, block.length.values, block.time.values)
+        naive = Means.of(even, keys, weight)
+    return [Moments.of(block.aligned.values, keys, weight), own_time, naive]
 
 
 def _weights(block: xr.Dataset, name: str | None) -> np.ndarray | None:
@@ -115,7 +150,7 @@ def _quantiles(
 
 def _group_coordinates(keys: np.ndarray, by: list[str]) -> dict[str, tuple[str, np.ndarray]]:
     """`group` names each group. Grouping by several columns adds a coordinate for each."""
-    parts = np.array([key.split(SEPARATOR) if by else ["all"] for key in keys], dtype=object)
-    names = np.array([", ".join(row) for row in parts], dtype=object)
+    parts = np.array([key.split(SEPARATOR) for key in keys], dtype=object)
+    names = np.array([group_name(key, by) for key in keys], dtype=object)
     each = {name: ("group", parts[:, i]) for i, name in enumerate(by) if len(by) > 1}
     return each | {"group": ("group", names)}

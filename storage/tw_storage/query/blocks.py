@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable
+from functools import reduce
+from operator import add
 from typing import Any, TypeVar
 
 import dask
@@ -35,6 +37,11 @@ def reduce_blocks(
         starts = range(0, len(parts), _FAN_IN)
         parts = [dask.delayed(combine)(parts[i : i + _FAN_IN]) for i in starts]
     return parts[0].compute()
+
+
+def add_each(parts: list[list[Any]]) -> list[Any]:
+    """A `combine` for blocks that each give several statistics."""
+    return [reduce(add, each) for each in zip(*parts, strict=True)]
 
 
 def map_blocks(

@@ -67,6 +67,10 @@ def group_keys(block: xr.Dataset, by: Sequence[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, [SEPARATOR.join(key) for key in keys])
 
 
+def group_name(key: str, by: Sequence[str]) -> str:
+    return key.replace(SEPARATOR, ", ") if by else "all"
+
+
 def _text(values: np.ndarray) -> list[str]:
     text = (str(value) for value in pd.Index(values))
     suffix = {"f": ".0", "M": " 00:00:00"}.get(values.dtype.kind, "")

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..curves import interpolate, invert
 from ..errors import InputError
 from ..readers.names import is_entity
 from .blocks import block_slices, map_blocks, reduce_blocks, take
 from .columns import column_names, group_keys, usable
-from .curves import interpolate, invert
-from .originals import originals
 from .selection import find
 from .tables import as_dataset
+from .timing import clock_of, with_timestamps
 
 
 def to_series_time(ds: xr.Dataset, points: Mapping[str, float]) -> xr.Dataset:
@@ -56,50 +56,30 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
     placed = np.full(len(events), np.nan)
     for some in block_slices(clocks):
         block = take(clocks, some).compute()
-        sample = _sample_at(block, at[some]) if unit == "time" else at[some]
-        fraction = _if_inside(block, sample[:, None] / _last_sample(block))
+        clock, position = clock_of(block), at[some, None]
+        sample = clock.sample_at(position) if unit == "time" else position
+        fraction = _if_inside(block, sample / clock.last_sample)
         placed[order[some]] = invert(block.warp.values, fraction)[:, 0]
     return events.assign(template_time=placed / (ds.sizes["time"] - 1))
 
 
 def _clocks(ds: xr.Dataset) -> xr.Dataset:
-    """All that ties a series' time to the template's."""
-    clocks = ds[["warp", "status", "length", "start", "end"]]
-    if ds.attrs["irregular"]:
-        clocks["timestamps"] = originals(ds).rename(time="sample").timestamps.variable
-    return clocks
+    ds, names = with_timestamps(ds)
+    return ds[[*names, "status"]]
 
 
 def _locate(points: dict[str, float], block: xr.Dataset) -> dict[str, np.ndarray]:
     position = np.array([list(points.values())]) * (block.sizes["time"] - 1)
     fraction = _if_inside(block, interpolate(block.warp.values, position))
-    sample = fraction * _last_sample(block)
-    elapsed = fraction * _since_start(block, block.end.values[:, None])
-    if "timestamps" in block:
-        stamps = _since_start(block, block.timestamps.values)
-        elapsed = np.where(np.isnan(stamps[:, :1]), elapsed, interpolate(stamps, sample))
-    start = block.start.values[:, None]
-    time = start + (
-        (elapsed * 1e9).round().astype("m8[ns]") if start.dtype.kind == "M" else elapsed
-    )
+    clock = clock_of(block)
+    sample, elapsed = fraction * clock.last_sample, clock.elapsed(fraction)
+    time = clock.time(elapsed)
 
     found: dict[str, np.ndarray] = {}
     for i, name in enumerate(points):
         found |= {f"{name}_sample": sample[:, i], f"{name}_time": time[:, i]}
     intervals = (f"{first}_to_{second}" for first, second in pairwise(points))
     return found | dict(zip(intervals, np.diff(elapsed).T, strict=True))
-
-
-def _sample_at(block: xr.Dataset, times: np.ndarray) -> np.ndarray:
-    elapsed = _since_start(block, times[:, None])
-    duration = _since_start(block, block.end.values[:, None])
-    sample = elapsed / np.where(duration > 0, duration, np.nan) * _last_sample(block)
-    if "timestamps" in block:
-        stamps = _since_start(block, block.timestamps.values)
-        # Padding repeats the last time, which must still lead to the last sample.
-        stamped = np.minimum(invert(np.fmax.accumulate(stamps, 1), elapsed), _last_sample(block))
-        sample = np.where(np.isnan(stamps[:, :1]), sample, stamped)
-    return sample[:, 0]
 
 
 def _in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -126,13 +106,3 @@ def _in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFr
 
 def _if_inside(block: xr.Dataset, fraction: np.ndarray) -> np.ndarray:
     return np.where(usable(block)[:, None] & (fraction >= 0) & (fraction <= 1), fraction, np.nan)
-
-
-def _last_sample(block: xr.Dataset) -> np.ndarray:
-    return np.maximum(block.length.values[:, None] - 1, 1)
-
-
-def _since_start(block: xr.Dataset, times: np.ndarray) -> np.ndarray:
-    """For times (series, k): in their own unit, or in seconds for dates."""
-    elapsed = times - block.start.values[:, None]
-    return elapsed / np.timedelta64(1, "s") if elapsed.dtype.kind == "m" else elapsed

@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from ..curves import interpolate
 from ..errors import InputError, StoreError
 from ..series.reader import SeriesStore, open_series
 from .blocks import BLOCK_VALUES
-from .curves import interpolate
 
 
 def originals(ds: xr.Dataset) -> xr.Dataset:
@@ -28,6 +28,10 @@ def unaligned(ds: xr.Dataset) -> xr.DataArray:
     for start in range(0, len(values), step):
         rows = slice(start, start + step)
         samples = signal[rows, :, : max(length[rows].max(), 1)].values
-        position = np.linspace(0, length[rows] - 1, ds.sizes["time"], axis=-1)
-        values[rows] = interpolate(samples, position[:, None])
+        values[rows] = stretch_evenly(samples, length[rows], ds.time.values)
     return ds.aligned.copy(data=values).rename("unaligned")
+
+
+def stretch_evenly(signal: np.ndarray, length: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Each series (channel, sample) at these fractions of its own length."""
+    return interpolate(signal, time * (length[:, None, None] - 1))

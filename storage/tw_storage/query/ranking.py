@@ -13,9 +13,11 @@ from ..errors import InputError
 from ..series.reader import hash_ids
 from .blocks import reduce_blocks, take
 from .columns import group_keys, sources, usable, with_results
+from .oddness import explain
 from .rare import SMALL_GROUP, distances_of_rare
 from .sampling import sample_rows
 from .selection import select
+from .timing import clock_of
 
 Kind = Literal["shape", "timing"]
 DISTANCES: dict[Kind, str] = {"shape": "amplitude_distance", "timing": "phase_distance"}
@@ -36,35 +38,67 @@ def outliers(
     """The `count` oddest series by shape or by timing, oddest first, with their `score`.
 
     The score is the number of robust standard deviations by which a series' distance exceeds the
-    median of its group. A group of fewer than ten is judged against all series, and the shape of
-    a rare class against the other classes.
+    median of its group; for timing, by which its duration is off, if that is more. A group of fewer
+    than ten is judged against all series, and the shape of a rare class against the other classes.
+
+    Each is oddest from `odd_from` to `odd_to` on the template, which are its own `odd_from_sample`
+    and `odd_to_sample`. By shape, that is in the `odd_channels`, of which the first lies up to
+    `odd_by` from the median. By timing, the stretch takes `odd_by` longer than in its group.
     """
     if kind not in DISTANCES:
         raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
     by, name = [by] if isinstance(by, str) else list(by), DISTANCES[kind]
     draw = partial(sample_rows, ds, _SAMPLE_ROWS, per_group=_SAMPLE_PER_GROUP)
     drawn = draw(by=by)
-    distance = pd.Series(take(ds[[name]], drawn.index.values)[name].values, drawn.index, float)
-    groups = distance.groupby(drawn.group)
-    deviation = (distance - groups.transform("median")).abs()
-    norms = pd.DataFrame(
-        {"median": groups.median(), "mad": deviation.groupby(drawn.group).median()}
-    )
-    norms = norms[(groups.count() >= SMALL_GROUP) & (norms.mad > 0)]
-    overall = {"median": distance.median(), "mad": (distance - distance.median()).abs().median()}
-    corrected = pd.Series([], dtype=float)
+    names = [name, "length", "start", "end"] if kind == "timing" else [name]
+    sample = take(ds[names], drawn.index.values).compute()
+    distances = _Norms(sample[name].values, drawn.group.values)
+
     if kind == "shape":
-        by_class = drawn if by == ["group"] else draw(by=["group"])
-        corrected = distances_of_rare(ds, by_class)
+        corrected = distances_of_rare(ds, drawn if by == ["group"] else draw(by=["group"]))
 
-    def score(block: xr.Dataset) -> np.ndarray:
-        keys = group_keys(block, by)
-        median, mad = norms.reindex(keys.categories).fillna(overall).to_numpy()[keys.codes].T
-        distance = block[name].to_series()
-        distance = corrected.reindex(distance.index).fillna(distance).to_numpy()
-        return (distance - median) / np.maximum(mad / _MAD_PER_SIGMA, _LEAST_SPREAD)
+        def score(block: xr.Dataset) -> np.ndarray:
+            distance = block[name].to_series()
+            distance = corrected.reindex(distance.index).fillna(distance).to_numpy()
+            return distances.score(distance, group_keys(block, by))
 
-    return _ranked(ds, [name, *sources(ds, by)], score, count, "score", ascending=False)
+    else:
+        durations = _Norms(clock_of(sample).duration[:, 0], drawn.group.values)
+
+        def score(block: xr.Dataset) -> np.ndarray:
+            keys, clock = group_keys(block, by), clock_of(block)
+            # Where nearly all are equally long, a sample more or less is not odd.
+            step = clock.duration / clock.last_sample
+            off = abs(durations.score(clock.duration[:, 0], keys, step[:, 0]))
+            warped = distances.score(block[name].values, keys)
+            return np.where(off > np.maximum(warped, 0) + _LEAST_SPREAD, off, warped)
+
+    odd = _ranked(ds, [*names, *sources(ds, by)], score, count, "score", ascending=False)
+    why = explain(odd, kind, ds, by, drawn)
+    return with_results(odd, {column: ("series", why[column].to_numpy()) for column in why})
+
+
+class _Norms:
+    """The median and the median absolute deviation of a measure, in each group and in all."""
+
+    def __init__(self, measure: np.ndarray, group: np.ndarray) -> None:
+        values = pd.Series(measure, dtype=float)
+        groups = values.groupby(group)
+        deviation = (values - groups.transform("median")).abs()
+        norms = pd.DataFrame({"median": groups.median(), "mad": deviation.groupby(group).median()})
+        # A group that does not vary keeps its own median, and borrows the deviation.
+        self._norms = norms.assign(mad=norms.mad.where(norms.mad > 0))[
+            groups.count() >= SMALL_GROUP
+        ]
+        self._overall = {
+            "median": values.median(),
+            "mad": (values - values.median()).abs().median(),
+        }
+
+    def score(self, values: np.ndarray, keys: pd.Categorical, least: ArrayLike = 0) -> np.ndarray:
+        norms = self._norms.reindex(keys.categories).fillna(self._overall)
+        median, mad = norms.to_numpy()[keys.codes].T
+        return (values - median) / np.maximum(mad / _MAD_PER_SIGMA, least).clip(min=_LEAST_SPREAD)
 
 
 def neighbours(

@@ -12,7 +12,7 @@ from .blocks import block_slices, take
 Result: TypeAlias = xr.Dataset | xr.DataArray | pd.DataFrame
 
 _ROWS_AT_ONCE = 2**18
-_LEADING = ("series_id", "label", "group")
+_LEADING = ("series_id", "label", "group", "pair")
 
 
 def as_dataset(result: Result) -> xr.Dataset:
@@ -41,11 +41,10 @@ def frames(result: Result) -> Iterator[pd.DataFrame]:
         for start in range(0, max(block.sizes[dims[0]], 1), step):
             frame = block.isel({dims[0]: slice(start, start + step)}).to_dataframe(dims)
             frame = frame.reset_index().drop(columns="series", errors="ignore")
-            leading = [
-                name
-                for name in (*_LEADING, *sorted(block.coords.keys() - dims, key=str), *dims)
-                if name in frame
-            ]
+            place = [*_LEADING, *sorted(block.coords.keys() - dims, key=str), *dims]
+            if "time" in dims:
+                place.insert(place.index("time"), "own_time")
+            leading = [name for name in place if name in frame]
             yield frame[list(dict.fromkeys([*leading, *frame]))]
 
 

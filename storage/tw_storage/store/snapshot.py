@@ -9,7 +9,8 @@ from ..errors import StoreError
 from .array import Array
 from .folder import PRIVATE, Folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"series": 1, "aligned": 2}
+"""Of new stores. A store keeps the version that it was made with."""
 ROOT = "zarr.json"
 
 _FORMAT = "resnet-tw "
@@ -31,6 +32,10 @@ class Snapshot:
 
     def __len__(self) -> int:
         return len(self["length"]) if "length" in self.arrays else 0
+
+    @property
+    def format_version(self) -> int:
+        return self.attrs.get("format_version", FORMAT_VERSIONS[self.kind])
 
     @property
     def variables(self) -> dict[str, Array]:
@@ -67,10 +72,11 @@ class Snapshot:
         attrs = dict(root["attributes"])
         if not str(attrs.get("format")).startswith(_FORMAT):
             raise StoreError(f"{folder} is a Zarr store that resnet-tw did not write")
-        if attrs["format_version"] > FORMAT_VERSION:
+        kind = attrs["format"].removeprefix(_FORMAT)
+        if attrs["format_version"] > FORMAT_VERSIONS[kind]:
             raise StoreError(
                 f"{folder} has format version {attrs['format_version']}, and this resnet-tw "
-                f"reads up to version {FORMAT_VERSION}: upgrade it"
+                f"reads up to version {FORMAT_VERSIONS[kind]}: upgrade it"
             )
         nodes = dict(root["consolidated_metadata"]["metadata"])
         private = nodes.pop(PRIVATE)["attributes"]
@@ -80,7 +86,6 @@ class Snapshot:
             name: Array.from_metadata(folder, name, node, private["tiles"].get(name, {}))
             for name, node in nodes.items()
         }
-        kind = attrs["format"].removeprefix(_FORMAT)
         return cls(folder, kind, private["generation"], attrs, arrays)
 
     def document(self) -> dict[str, Any]:
@@ -89,7 +94,7 @@ class Snapshot:
         nodes[PRIVATE] = _group({"generation": self.generation, "tiles": tiles})
         stamp = {
             "format": _FORMAT + self.kind,
-            "format_version": FORMAT_VERSION,
+            "format_version": self.format_version,
             "package_version": version("resnet-tw"),
         }
         inline = {"kind": "inline", "must_understand": False, "metadata": nodes}

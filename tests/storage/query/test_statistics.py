@@ -28,6 +28,26 @@ def test_averages_equal_numpy(case, by):
         assert_allclose(group.band, np.nanquantile(values, QUANTILES, 0), rtol=1e-4)
 
 
+def test_own_time_and_the_unaligned_average_equal_numpy(case):
+    found = tw.average(case.ds, "subject", weights="mass", unaligned=True)
+    elapsed, evenly, grid = [], [], np.linspace(0, 1, case.warp.shape[1])
+    for row, length in enumerate(case.length):
+        ends = np.array([case.start[row], case.end[row]])
+        times = ends if case.timestamps is None else case.timestamps[row, :length]
+        times = (times - ends[0]) / (np.timedelta64(1, "s") if ends.dtype.kind == "M" else 1)
+        elapsed.append(np.interp(case.warp[row], np.linspace(0, 1, len(times)), times))
+        evenly.append(
+            [np.interp(grid * (length - 1), range(length), x[:length]) for x in case.signal[row]]
+        )
+
+    for key in found.group.values:
+        rows = case.ok & (case.subject == int(key)) & (case.mass > 0)
+        for name, curves in {"own_time": elapsed, "unaligned": evenly}.items():
+            wanted = np.ma.average(np.ma.masked_invalid(curves)[rows], 0, case.mass[rows])
+            assert_allclose(found[name].sel(group=key), wanted.filled(np.nan), rtol=1e-4, atol=1e-3)
+    assert found.own_time.units == ("seconds" if case.start.dtype.kind == "M" else "time units")
+
+
 def test_the_default_grouping_gives_the_stored_averages(case):
     found = tw.average(case.ds)
     xr.testing.assert_allclose(found, case.ds[list(found)].sel(group=found.group.values))
@@ -80,12 +100,17 @@ def test_a_sample_does_not_depend_on_the_blocks(dated, monkeypatch):
 @pytest.mark.parametrize(("kind", "name"), [("shape", "amplitude"), ("timing", "phase")])
 def test_outliers_equal_numpy(case, kind, name):
     distance = getattr(case, f"{name}_distance").astype(float)
-    score = np.full(len(distance), -np.inf)
+    score, duration = np.full(len(distance), -np.inf), (case.end - case.start).astype(float)
+    step = duration / (case.length - 1)
     for row in np.flatnonzero(case.ok):
         peers = case.ok & (case.group == case.group[row])
-        peers = distance[peers if peers.sum() >= 10 else case.ok]
+        peers = peers if peers.sum() >= 10 else case.ok
+        peers, lasting = distance[peers], duration[peers]
         deviation = np.median(abs(peers - np.median(peers)))
         score[row] = (distance[row] - np.median(peers)) / (1.4826 * deviation)
+        if kind == "timing":
+            spread = max(1.4826 * np.median(abs(lasting - np.median(lasting))), step[row])
+            score[row] = max(score[row], abs(duration[row] - np.median(lasting)) / spread)
 
     found = tw.outliers(case.ds, kind, count=20)
 

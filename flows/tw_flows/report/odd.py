@@ -1,0 +1,66 @@
+"""The oddest series, and what is odd about each."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from tw_storage import outliers
+from tw_storage.query.columns import column
+from tw_storage.query.ranking import Kind
+from tw_storage.query.timing import clock_of, with_timestamps
+
+from .panels import Easel, Panel, limits_of
+from .plots import plot_delay, plot_outlier, readable_unit
+
+_PLOTTED = 2
+
+
+@dataclass(frozen=True)
+class Ranking:
+    kind: Kind
+    rows: pd.DataFrame
+    unit: str
+    """Of `odd_by`, for timing."""
+    panels: list[Panel]
+
+
+def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: Kind, easel: Easel) -> Ranking:
+    odd = with_timestamps(outliers(ds, kind))[0].compute()
+    rows = odd.drop_dims(["channel", "time"]).drop_dims("sample", errors="ignore").to_dataframe()
+    groups = averages.sel(group=column(odd, "group"))
+    if kind == "shape":
+        pairs = zip(odd.aligned[:_PLOTTED], rows.itertuples(), strict=False)
+        panels = [
+            _shape_panel(*pair, groups.isel(group=at), easel) for at, pair in enumerate(pairs)
+        ]
+        return Ranking(kind, rows, "", panels)
+
+    delays = clock_of(odd).elapsed(odd.warp.values) - groups.own_time.values
+    size, unit = readable_unit(delays, groups.own_time.units)
+    panels = [
+        easel.panel(
+            f"{row.series_id}: delay, in {unit}",
+            partial(plot_delay, delay, stretch=(row.odd_from, row.odd_to)),
+            limits_of(delay, -delay),
+        )
+        for delay, row in zip(delays[:_PLOTTED] / size, rows.itertuples(), strict=False)
+    ]
+    return Ranking(kind, rows.assign(odd_by=rows.odd_by / size), unit, panels)
+
+
+def _shape_panel(aligned: xr.DataArray, row: Any, group: xr.Dataset, easel: Easel) -> Panel:
+    """A series against its group, in the channel where it is oddest."""
+    # A name may hold the comma that separates names, so the longest that matches is the first.
+    leading = (
+        name for name in group.channel.values if f"{row.odd_channels}, ".startswith(f"{name}, ")
+    )
+    channel = max(leading, key=len)
+    series, average, spread = (
+        curves.sel(channel=channel).values for curves in (aligned, group.average, group.spread)
+    )
+    plot = partial(plot_outlier, series, average, spread, stretch=(row.odd_from, row.odd_to))
+    limits = limits_of(series, average - spread, average + spread)
+    return easel.panel(f"{row.series_id}: channel {channel}", plot, limits)

@@ -1,0 +1,181 @@
+"""Whether groups differ in amplitude and in timing, where, and by how much."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.ndimage import find_objects, label
+
+from ..errors import InputError
+from .averages import natural_order
+from .circular import refuse_predicted, refuse_separated
+from .permutation import contrast
+from .timing import time_unit
+from .units import Units, likely_unit, unit_means
+
+_PERMUTATIONS_PER_PAIR = 200
+_ROUNDINGS = 8
+"""Values that are this many roundings apart count as equal."""
+_AT_PEAK = ("difference", "lower", "upper", "effect")
+
+
+def compare(
+    ds: xr.Dataset,
+    by: str,
+    *,
+    unit: str | None = None,
+    alpha: float = 0.05,
+    equal_variances: bool = False,
+    permutations: int = 4999,
+    random_state: int = 0,
+) -> xr.Dataset:
+    """Test groups for a difference in amplitude and, separately, in timing, by permutation.
+
+    `p_amplitude` and `p_timing` each allow for all times, channels and pairs of groups. For each
+    `pair`, the aspects `amplitude`, `timing` and `duration` have the two means (`amplitude_first`
+    and `_second`), their `_difference` in a simultaneous band from `_lower` to `_upper`, Hedges' g
+    as `_effect`, Student's `_t`, and the adjusted `_p`. `stretches` lists where they differ.
+
+        found = compare(ds, "cohort", unit="subject")
+        found.p_timing.item(), stretches(found)
+
+    Args:
+        ds: An aligned store, or a selection from one.
+        by: The column whose values are the groups.
+        unit: The column of independent units. Each counts once, and groups that share units are
+            paired. Default: a column such as subject, patient or record; else each series.
+        alpha: The family-wise error rate of the stretches and bands.
+        equal_variances: Use Student's t alone, as spm1d does. By default a difference must hold
+            with Welch's t too.
+        permutations: How many relabellings. Many groups get more.
+        random_state: Seeds the relabellings.
+    """
+    if not 0 < alpha < 1 or alpha * (permutations + 1) < 1:
+        raise InputError(f"alpha must be from 1 / permutations to below 1, not {alpha:g}")
+    if unit == by:
+        raise InputError(f"each group would be one {unit}: name the units within the groups")
+    refuse_predicted(ds, by)
+    unit = unit or likely_unit(ds, by)
+    units = unit_means(ds, by, unit)
+    refuse_separated(ds, by)
+    groups = pd.unique(units.group)
+    pairs = list(combinations(groups[natural_order(groups)], 2))
+    if not pairs:
+        raise InputError(f"there is nothing to compare: each series' {by} is {groups[0]!r}")
+
+    # Each pair is a test of its own, with Bonferroni's share of alpha.
+    permutations = max(permutations, _PERMUTATIONS_PER_PAIR * len(pairs) * (len(pairs) > 1))
+    random = np.random.default_rng(random_state)
+    test = partial(
+        contrast,
+        alpha=alpha / len(pairs),
+        equal_variances=equal_variances,
+        permutations=permutations,
+        random=random,
+    )
+    found = xr.concat(
+        [_compare_pair(units, pair, unit, ds.aligned.dtype, test) for pair in pairs],
+        "pair",
+        coords="all",
+    )
+    for name in "amplitude_p", "timing_p", "duration_p":
+        found[name] = (found[name] * len(pairs)).clip(max=1)
+    found["p_amplitude"] = found.amplitude_p.fillna(1).min()
+    found["p_timing"] = np.minimum(found.timing_p.fillna(1).min(), found.duration_p.fillna(1).min())
+    found.own_time.attrs["units"] = time_unit(ds)
+    return found.assign_coords(channel=ds.channel.values, time=ds.time.values).assign_attrs(
+        by=by, unit=unit, alpha=alpha, permutations=permutations, sampled=int(units.sampled)
+    )
+
+
+def _compare_pair(
+    units: Units, pair: tuple[str, str], unit: str, dtype: np.dtype, test: partial
+) -> xr.Dataset:
+    first, second = (np.flatnonzero(units.group == group) for group in pair)
+    n_units = len(np.union1d(units.unit[first], units.unit[second]))
+    shared, *at = np.intersect1d(units.unit[first], units.unit[second], return_indices=True)
+    if paired := len(shared) > 0:
+        first, second = first[at[0]], second[at[1]]
+    if min(len(first), len(second)) < 2:
+        where = "is in both" if paired else "is in one of"
+        advice = "" if unit == "series_id" else "; if series are independent, the unit is series_id"
+        raise InputError(
+            f"only one {unit} {where} {pair[0]!r} and {pair[1]!r}, and a test takes two{advice}"
+        )
+
+    def test_on(values: np.ndarray, dtype: np.dtype | type) -> dict[str, np.ndarray]:
+        precision = _ROUNDINGS * np.finfo(dtype).eps
+        return vars(test(values[first], values[second], paired=paired, precision=precision))
+
+    found = xr.Dataset()
+    for name, curve in test_on(units.aligned.reshape(len(units.aligned), -1), dtype).items():
+        found[f"amplitude_{name}"] = ("channel", "time"), curve.reshape(units.aligned.shape[1:])
+    # The duration is one more point of the timing, so that the two share one error rate.
+    for name, curve in test_on(np.hstack([units.timing, units.duration]), np.float32).items():
+        found[f"timing_{name}"], found[f"duration_{name}"] = ("time", curve[:-1]), curve[-1]
+    own_time = (units.timing * units.duration)[np.concatenate([first, second])].mean(axis=0)
+    return found.assign(
+        own_time=("time", own_time),
+        n_first=len(first),
+        n_second=len(second),
+        n_unpaired=(n_units - len(shared)) * paired,
+        paired=paired,
+    ).assign_coords(pair=" vs ".join(pair), first=pair[0], second=pair[1])
+
+
+def summary(comparison: xr.Dataset) -> list[str]:
+    """A result of `compare` in words: the p-values, and then what they were computed from."""
+    p_values = (
+        f"{name}: p = {comparison[f'p_{name.lower()}'].item():.2g}"
+        for name in ("Amplitude", "Timing")
+    )
+    unit = comparison.attrs["unit"]
+    counted = (
+        "Each series counts as independent" if unit == "series_id" else f"Each {unit} counts once"
+    )
+    sample = ", in a random sample" * comparison.attrs["sampled"]
+    lines = [
+        f"{'. '.join(p_values)}.",
+        f"{counted}{sample}; {comparison.permutations:,} permutations.",
+    ]
+    for name, pair in comparison.drop_dims(["channel", "time"]).to_dataframe().iterrows():
+        sizes = (
+            f"{pair.n_first:,} pairs" if pair.paired else f"{pair.n_first:,} and {pair.n_second:,}"
+        )
+        left_out = f"; {pair.n_unpaired:,} without a partner left out" * (pair.n_unpaired > 0)
+        lines.append(f"{name}: {sizes}{left_out}.")
+    return lines
+
+
+def stretches(comparison: xr.Dataset) -> pd.DataFrame:
+    """A row for each stretch of time in which a result of `compare` has p of at most its alpha.
+
+    `from` and `to` are on the template, and `own_from` and `own_to` in the two groups' mean time.
+    The difference, its band and the effect are those where |t| is largest.
+    """
+    columns = ["first", "second", "aspect", "channel", "from", "to", "own_from", "own_to", "p"]
+    pairs = (comparison.isel(pair=at) for at in range(comparison.sizes["pair"]))
+    rows = [row for pair in pairs for row in _stretches_of(pair)]
+    numbers = dict.fromkeys([*columns[4:], *_AT_PEAK], float)
+    return pd.DataFrame(rows, columns=[*columns, *_AT_PEAK]).astype(numbers)
+
+
+def _stretches_of(pair: xr.Dataset) -> Iterator[list[object]]:
+    parts = [("amplitude", str(name), pair.sel(channel=name)) for name in pair.channel.values]
+    for aspect, channel, part in [*parts, ("timing", "", pair), ("duration", "", pair)]:
+        p, t, *sizes = (
+            np.broadcast_to(part[f"{aspect}_{name}"].values, pair.time.shape)
+            for name in ("p", "t", *_AT_PEAK)
+        )
+        # A change of sign ends a stretch.
+        runs = (find_objects(label((p <= pair.alpha) & (sign * t > 0))[0]) for sign in (1, -1))
+        for (run,) in sorted(run for side in runs for run in side):
+            ends, peak = [run.start, run.stop - 1], run.start + abs(t[run]).argmax()
+            yield [
+                *(pair[name].item() for name in ("first", "second")),
+                *(aspect, channel, *pair.time.values[ends], *pair.own_time.values[ends]),
+                *(p[run].min(), *(size[peak] for size in sizes)),
+            ]
