@@ -86,7 +86,8 @@ def stored_average(ds: xr.Dataset) -> xr.Dataset:
         stored["own_time"] = stored.average.sum("channel")
     if "own_time" not in stored:
         return average(ds)
-    return stored.assign(own_time=stored.own_time.assign_attrs(units=time_unit(ds)))
+    own_time = stored.own_time.assign_attrs(units=time_unit(ds))
+    return stored[["average", "spread", "n_observed", "n_series"]].assign(own_time=own_time)
 
 
 def natural_order(names: Sequence[str] | np.ndarray) -> list[int]:
