@@ -26,6 +26,8 @@ class SeriesBatch:
     timestamps: np.ndarray | None = None
     """(series, time) in the type of `start`, where samples are not evenly spaced."""
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit of each channel that has one."""
 
     def __len__(self) -> int:
         return len(self.signal)

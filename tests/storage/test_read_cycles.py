@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
-from tw_storage.readers import text
+from tw_storage.readers import signals, text
 from tw_storage.readers.arrays import recording
-from tw_storage.readers.formats import wfdb as wfdb_reader
 from tw_storage.readers.recordings import ordering
 
 SIGNAL = np.stack([np.arange(1000), -np.arange(1000)], axis=1)
@@ -30,7 +29,7 @@ def record(tmp_path):
 
 @pytest.mark.parametrize("piece_values", [74, 10_000])
 def test_wfdb_gives_a_window_around_each_beat(record, monkeypatch, piece_values):
-    monkeypatch.setattr(wfdb_reader, "PIECE_VALUES", piece_values)
+    monkeypatch.setattr(signals, "PIECE_VALUES", piece_values)
     found = read(record.parent)
     assert found["signal"] == [SIGNAL[175:245].T.tolist(), SIGNAL[475:545].T.tolist()]
     assert (found["label"], found[".position"]) == (["N", "V"], [200, 500])
@@ -118,13 +117,6 @@ def test_absent_readings_keep_their_place_in_the_day(absent, closed):
     np.testing.assert_array_equal(days.start, time.tz_convert(None)[::24])
     np.testing.assert_array_equal(days.columns["period"], pd.date_range("2024-03-01", periods=3))
     assert days.timestamps is None
-
-
-def test_sparse_or_uneven_days_are_left_as_they_are():
-    minutes = [0, 60, 180, 1440 + 5, *range(2880, 4200, 60), 4207, *range(4320, 5700, 60)]
-    time = pd.Timestamp("2024-03-01") + pd.to_timedelta(minutes, "min")
-    found = read(pd.DataFrame({"time": time, "kw": 1.0}), period="day", keep_length=True)
-    assert [len(day[0]) for day in found["signal"]] == [3, 1, 23, 24]
 
 
 def test_events_in_the_wrong_unit_are_refused(tmp_path):

@@ -19,15 +19,6 @@ LONG = """id,time,label,site,x,y
 WIDE = "id,label,age,t0,t1,t2\n007,a,31,1.5,2.5,3.5\n08,b,45,4.5,5.5,\n"
 
 
-@pytest.fixture
-def parse(tmp_path):
-    def parse(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read(tmp_path / name, **options)
-
-    return parse
-
-
 def dates(*texts):
     return list(np.array(texts, "datetime64[ns]"))
 

@@ -316,7 +316,7 @@ def _refuse_input(out: str, series: str) -> None:
     from tw_storage.readers.discovery import find_file
 
     try:
-        url = find_file(out, ReadOptions()).url
+        url = find_file(out).url
         sources = tw_storage.SeriesStore(series).sources
     except (InputError, StoreError):
         return

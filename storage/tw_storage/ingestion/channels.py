@@ -1,6 +1,6 @@
-"""Give new series the channels of those before them, where they plainly are the same."""
+"""Give new series the channels and units of those before them, where they plainly are the same."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..readers import names
 from ..readers.pieces import Piece, numbered_channels
+from ..units import converted
 
 
 def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:
@@ -15,22 +16,37 @@ def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:
     unnamed = numbered_channels(len(channels))
     is_only_channel = len(piece.channels) == 1 and channels == numbered_channels(1)
     if piece.channels in (channels, unnamed) or is_only_channel:
-        return replace(piece, channels=channels)
+        return _named(piece, piece.channels, channels)
     own = [names.match(name, piece.channels) for name in channels]
     extra = {name: piece.signal[:, i] for i, name in enumerate(piece.channels) if name not in own}
     # In a file with one series, a user column such as an age looks like a channel.
     if None in own or not all(_is_constant(values, piece.length) for values in extra.values()):
         raise InputError(
             f"{piece.facts.where(0)}: has the channels {names.listed(piece.channels)}, "
-            f"but the series before it have {names.listed(channels)}"
+            f"but the series before it have {names.listed(channels)}; "
+            "if they are the same, give --rename OLD=NEW"
         )
     columns = {**piece.facts.columns, **{name: values[:, 0] for name, values in extra.items()}}
-    return replace(
-        piece,
-        facts=replace(piece.facts, columns=columns),
-        signal=piece.signal[:, [piece.channels.index(name) for name in own]],
-        channels=channels,
-    )
+    signal = piece.signal[:, [piece.channels.index(name) for name in own]]
+    piece = replace(piece, facts=replace(piece.facts, columns=columns), signal=signal)
+    return _named(piece, own, channels)
+
+
+def fit_units(piece: Piece, units: Mapping[str, str]) -> Piece:
+    """Each channel keeps the first unit that was stated for it."""
+    signal = piece.signal
+    for at, name in enumerate(piece.channels):
+        own, wanted = piece.units.get(name, ""), units.get(name, "")
+        if own and wanted and own != wanted:
+            signal = signal.copy() if signal is piece.signal else signal
+            signal[:, at] = converted(signal[:, at], own, wanted, f"{piece.facts.file[0]}: {name}")
+    return replace(piece, signal=signal, units={**piece.units, **units})
+
+
+def _named(piece: Piece, own: Sequence[str | None], channels: tuple[str, ...]) -> Piece:
+    pairs = zip(own, channels, strict=True)
+    units = {new: piece.units[old] for old, new in pairs if old and old in piece.units}
+    return replace(piece, channels=channels, units=units)
 
 
 def _is_constant(values: np.ndarray, length: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Know an input by its content, also when it is an earlier one with more rows at the end."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..options import ReadOptions
 from ..readers.collection import Input, read_inputs
 from ..readers.files import File
 from ..readers.pieces import Piece
+from ..readers.registry import WITH_MEMBERS
 
 BLOCK_BYTES = 1 << 20
 LINE_BREAKS = list(b"\r\n")
@@ -18,6 +20,8 @@ class Content(NamedTuple):
     digest: str
     beginnings: list[str]
     """The digests that a text file had when it was as long as other inputs are."""
+    fewer_members: Sequence[str] = ()
+    """The digests up to each member. A ledger's entry that does not count them has one of these."""
 
 
 def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
@@ -32,6 +36,7 @@ def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
                     digest.update(repr(column.tolist()).encode())
         return Content(digest.hexdigest(), [])
 
+    fewer_members = []
     for member in one.members:
         with one.fs.open(member) as stream:
             while block := stream.read(BLOCK_BYTES):
@@ -42,8 +47,12 @@ def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
                         beginnings.append(digest.hexdigest())
                         done = end
                 digest.update(block[done:])
+        if one.format in WITH_MEMBERS:
+            fewer_members.append(digest.hexdigest())
     whole = digest.hexdigest()
-    return Content(whole, [beginning for beginning in beginnings if beginning != whole])
+    return Content(
+        whole, [beginning for beginning in beginnings if beginning != whole], fewer_members
+    )
 
 
 def _line_ends(block: bytes, offset: int, sizes: np.ndarray) -> list[int]:

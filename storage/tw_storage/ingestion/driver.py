@@ -18,7 +18,7 @@ from ..series.reader import read_ledger
 from ..series.writer import SeriesWriter, append_series
 from ..store.folder import Location, open_folder
 from ..store.snapshot import Snapshot
-from .channels import fit_channels
+from .channels import fit_channels, fit_units
 from .ledger import Plan, check_unchanged, make_plan
 from .summary import IngestSummary, Tally
 
@@ -66,7 +66,7 @@ def ingest(
     ledger = {name: record for name, _, record in read_ledger(store)}
     with threads(found) as run:
         plan = make_plan(found, ledger, options, run)
-    tally = Tally(store.attrs.get("channels", ()))
+    tally = Tally(store.attrs.get("channels", ()), store.attrs.get("units", {}))
     before = len(store)
     if plan.new and dry_run:
         with engine(plan.new) as run:
@@ -77,6 +77,7 @@ def ingest(
             if writer.sources != ledger:
                 plan, before = make_plan(found, writer.sources, options, map), writer.rows
             tally.series = writer.resume(lambda name, record: plan.records.get(name) == record)
+            tally.channels, tally.units = writer.channels, writer.units
             if left := [one for one in plan.new if one.name not in writer.sources]:
                 with engine(left) as run:
                     _write(writer, _read(left, options, run, tally, progress), plan)
@@ -101,10 +102,10 @@ def _read(
     try:
         for part in read_inputs(inputs, options, run):
             if isinstance(part, Finished):
-                check_unchanged(part.inputs, options)
+                check_unchanged(part.inputs, options.annotator)
                 yield part
                 continue
-            piece = fit_channels(part, tally.channels or part.channels)
+            piece = fit_units(fit_channels(part, tally.channels or part.channels), tally.units)
             tally.add(piece)
             yield piece
             if progress:
@@ -113,7 +114,7 @@ def _read(
                 progress(tally.series, max(resumed + guess, tally.series) if guess else None)
     except InputError:
         # A file that is still being written looks damaged, but the cause is another.
-        check_unchanged(inputs, options)
+        check_unchanged(inputs, options.annotator)
         raise
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..options import ReadOptions
+from ..options import ReadOptions, flag
 from ..parallel import Run
 from ..readers.collection import Input, with_unique_names
 from ..readers.discovery import inspect_file
@@ -55,12 +55,12 @@ def make_plan(
     names = {
         found.digest: one.name for one, found in zip(unsure, contents, strict=True)
     } | by_digest
-    for one, (digest, beginnings) in zip(unsure, contents, strict=True):
+    for one, (digest, beginnings, fewer_members) in zip(unsure, contents, strict=True):
         if not isinstance(one, File):
             one = replace(one, name=f"{one.name}-{digest[:8]}")
         before = by_location.get(one.url)
         earlier = next((names[start] for start in beginnings if start in names), None)
-        if before and before["digest"] == digest:
+        if before and before["digest"] in (digest, *([] if "members" in before else fewer_members)):
             plan.known += 1
         elif before or (earlier and digest not in by_digest):
             fault = "has changed since it was ingested" if before else f"repeats all of {earlier}"
@@ -74,7 +74,7 @@ def make_plan(
             plan.skipped.append(f"{one.url}: a copy of {by_digest[digest]}")
         else:
             by_digest[digest] = one.name
-            state = {"version": one.version, "size": one.size} if isinstance(one, File) else {}
+            state = _state(one) if isinstance(one, File) else {}
             plan.new.append(one)
             records.append({"location": one.url, "digest": digest} | state | settings)
     plan.new = with_unique_names(plan.new, ledger)
@@ -82,11 +82,15 @@ def make_plan(
     return plan
 
 
-def check_unchanged(inputs: Sequence[Input], options: ReadOptions) -> None:
+def check_unchanged(inputs: Sequence[Input], annotator: str) -> None:
     """What was read must be what was found and digested."""
     for file in (one for one in inputs if isinstance(one, File)):
-        if inspect_file(file.fs, file.path, options).version != file.version:
+        if inspect_file(file.fs, file.path, annotator).version != file.version:
             raise InputError(f"{file.name}: changed while it was being read; nothing was added")
+
+
+def _state(file: File) -> Record:
+    return {"version": file.version, "size": file.size, "members": len(file.members)}
 
 
 def _chosen(options: ReadOptions) -> dict[str, Any]:
@@ -98,7 +102,7 @@ def _chosen(options: ReadOptions) -> dict[str, Any]:
 
 def _unapplied(chosen: Mapping[str, Any], records: Sequence[Record]) -> tuple[str, ...]:
     return tuple(
-        f"--{name.replace('_', '-')}"
+        flag(name)
         for name, value in chosen.items()
         if name != "changed" and any(record["options"].get(name) != value for record in records)
     )

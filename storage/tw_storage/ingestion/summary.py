@@ -1,16 +1,18 @@
 """What an ingest understood and did, for people."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..limits import MAX_CLASSES
 from ..readers import names
-from ..readers.pieces import Piece, is_uneven, numbered_channels
+from ..readers.pieces import Piece, numbered_channels
+from ..spacing import is_uneven
 
 MOST_LINES = 5
+UNEVEN = "Unevenly spaced, and aligned sample by sample"
 
 
 @dataclass(frozen=True)
@@ -54,25 +56,24 @@ class Tally:
     """Collects the summary while pieces go by."""
 
     channels: Sequence[str]
+    units: Mapping[str, str]
     series: int = 0
-    left_out: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
     layouts: dict[str, dict[str, None]] = field(default_factory=dict)
     labels: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)
-    uneven: int = 0
 
     def add(self, piece: Piece) -> None:
         facts = piece.facts
         self.series += len(facts.row)
-        self.left_out.update(piece.left_out)
+        self.counts.update(piece.counts)
         self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(facts.file.tolist()))
         # Past the limit they are no classes, and counting them would only take memory.
         if facts.labels is not None and len(self.labels) <= MAX_CLASSES:
             self.labels.update(facts.labels.tolist())
         self.lengths |= {int(piece.length.min()), int(piece.length.max())}
-        self.channels = piece.channels
-        if piece.timestamps is not None:
-            self.uneven += int(np.count_nonzero(is_uneven(piece.timestamps)))
+        self.channels, self.units = piece.channels, piece.units
+        self.counts[UNEVEN] += int(np.broadcast_to(is_uneven(piece.times), len(facts.row)).sum())
 
     def lines(self) -> tuple[str, ...]:
         if not self.layouts:
@@ -83,13 +84,16 @@ class Tally:
         count = len(self.channels)
         is_named = tuple(self.channels) != numbered_channels(count)
         channels = self.channels if is_named else [f"{count:,} unnamed"]
-        roles = {"channels": channels, "labels": labels or ["none"]}
+        roles: dict[str, Collection[str]]
+        roles = {
+            "channels": channels,
+            "units": dict.fromkeys(self.units.values()),
+            "labels": labels or ["none"],
+        }
         return (
             *_at_most([f"{_some(files)}: {text}" for text, files in self.layouts.items()]),
             names.described(f"{self.series:,} series of {lengths} samples", roles),
-            *[f"Unevenly spaced, and aligned sample by sample: {self.uneven:,}"]
-            * bool(self.uneven),
-            *(f"Left out {what}: {count:,}" for what, count in self.left_out.items() if count),
+            *(f"{what}: {count:,}" for what, count in self.counts.items() if count),
         )
 
 

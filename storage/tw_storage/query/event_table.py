@@ -29,7 +29,7 @@ def load_events(location: Location, options: ReadOptions | None = None) -> pd.Da
     others = [
         name for name in header if name not in (series, *placing) and not names.is_index(name)
     ]
-    columns = Columns.of(table, cells, placing, others, options)
+    columns = Columns.of(table, cells, placing, others, options.time_format)
     events = {"series_id": cells.ids([series])} if series else {}
     events["time" if time else "sample"] = columns.time(cells)
     for name, column in columns.others(cells).items():

@@ -19,12 +19,13 @@ from ..batch import SeriesBatch
 from ..errors import InputError
 from ..options import ReadOptions
 from ..parallel import Run
+from .adjusting import adjusted
 from .discovery import find_files
 from .files import File
 from .labels import read_labels
 from .pieces import Piece
 from .recordings.ordering import Sorter
-from .registry import reader_of
+from .registry import ONLY_FOR, format_of, reader_of
 from .samples import Recordings, Samples
 
 SMALL_FILE_BYTES = 1 << 20
@@ -66,8 +67,18 @@ def find_inputs(inputs: Any, options: ReadOptions, may_be_empty: bool = False) -
     if not many:
         raise InputError("no inputs were given")
     if all(isinstance(one, str | os.PathLike) for one in many):
-        return find_files(many, options, may_be_empty)
-    return [InMemory(type(inputs).__name__.lower(), inputs)]
+        files = find_files(many, options, may_be_empty)
+        if files:
+            _check_options(files[0].name, {file.format for file in files}, options)
+        return files
+    _check_options(name := type(inputs).__name__.lower(), {"object"}, options)
+    return [InMemory(name, inputs)]
+
+
+def _check_options(first: str, formats: set[str], options: ReadOptions) -> None:
+    beside = {format_of(os.fspath(other)) for other in (options.events, options.labels) if other}
+    unused = (name for name, own in ONLY_FOR.items() if not {*own} & (formats | beside))
+    options.refuse(first, "this kind of input", *unused)
 
 
 def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> list[Input]:
@@ -90,7 +101,7 @@ def read_inputs(
     inputs: Sequence[Input], options: ReadOptions, run: Run
 ) -> Iterator[Piece | Finished]:
     """Inputs in order, but long tables last and together, since a series may span several."""
-    labels = read_labels(options.labels, len(inputs), options) if options.labels else None
+    labels = read_labels(options.labels, len(inputs), options.encoding) if options.labels else None
     folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
     seen: Counter[str] = Counter()
     for piece in _pieces(inputs, options, run):
@@ -115,7 +126,7 @@ def read_inputs(
         elif folders:
             facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
         seen[file] = rows.stop
-        yield replace(piece, facts=facts)
+        yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
 
 
 def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
@@ -166,6 +177,7 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Sample
         if first is None:
             raise InputError(f"{one.name}: has no rows of data")
         for part in chain([first], parts):
+            part = adjusted(part, options.missing_numbers, options.new_names)
             yield from _cut(part, options) if isinstance(part, Recordings) else [part]
 
 

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from glob import has_magic
+from glob import escape, has_magic
 from typing import Any
 
 import fsspec
@@ -15,9 +15,10 @@ from ..options import ReadOptions
 from ..store.folder import PRIVATE, Location, public_location
 from .files import File
 from .names import natural_key
-from .registry import MODULES, format_of
+from .registry import MODULES, WITH_MEMBERS, format_of, module_of
 
 ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
+TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 def find_files(
@@ -31,7 +32,7 @@ def find_files(
         if fs.isfile(path) or (fs.isdir(path) and _is_zarr(fs, path)):
             paths = [path]
         elif fs.isdir(path):
-            paths = sorted(_walk(fs, path), key=natural_key)
+            paths = sorted(_without_notes(_walk(fs, path, set()), beside), key=natural_key)
         elif has_magic(path):
             paths = sorted(_glob(fs, path), key=natural_key)
         else:
@@ -40,18 +41,24 @@ def find_files(
         if not paths and not may_be_empty:
             kinds = " ".join(suffix for suffix in MODULES if suffix != ".txt")
             raise InputError(f"{public_location(location)}: no input files; looked for {kinds}")
+        for folder in {
+            posixpath.dirname(found) for found in paths if format_of(found) == "parquet"
+        }:
+            _refuse_managed_table(fs, folder)
         for found in paths:
-            file = inspect_file(fs, found, options)
+            file = inspect_file(fs, found, options.annotator)
             files.setdefault(file.url, file)
-    return list(files.values())
+    # A segment is read as part of its record, and a dataset's source as part of the dataset.
+    parts = {(file.fs, member) for file in files.values() for member in file.members[1:]}
+    return [file for file in files.values() if (file.fs, file.path) not in parts]
 
 
-def find_file(location: Location, options: ReadOptions) -> File:
+def find_file(location: Location) -> File:
     """A file that accompanies the inputs, such as their labels."""
     fs, path = locate(location)
     if not fs.isfile(path):
         raise InputError(f"{public_location(location)}: no such file")
-    return inspect_file(fs, path, options)
+    return inspect_file(fs, path)
 
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
@@ -63,7 +70,7 @@ def locate(location: Location) -> tuple[AbstractFileSystem, str]:
     return fs, path.rstrip("/")
 
 
-def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> File:
+def inspect_file(fs: AbstractFileSystem, path: str, annotator: str = ReadOptions.annotator) -> File:
     kind = "zarr" if fs.isdir(path) else format_of(path)
     if kind is None and fs.exists(header := f"{posixpath.splitext(path)[0]}.hea"):
         raise InputError(f"{path}: is part of a WFDB record; name its header, {header}")
@@ -73,9 +80,11 @@ def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> Fil
         members = sorted(fs.find(path))
     elif kind == "wfdb":
         stem = path[: -len(".hea")]
-        members = [path, *filter(fs.exists, (f"{stem}.dat", f"{stem}.{options.annotator}"))]
+        members = [path, *filter(fs.exists, (f"{stem}.dat", f"{stem}.{annotator}"))]
     else:
         members = [path]
+    if kind in WITH_MEMBERS:
+        members = list(dict.fromkeys([*members, *filter(fs.exists, _named_by(fs, path, kind))]))
     infos = [fs.info(member) for member in members]
     size = sum(info["size"] for info in infos)
     modified = max(map(_modified, infos), default=0.0)
@@ -84,28 +93,65 @@ def inspect_file(fs: AbstractFileSystem, path: str, options: ReadOptions) -> Fil
     return File(fs, path, kind, posixpath.basename(path), size, modified, version, tuple(members))
 
 
-def _walk(fs: AbstractFileSystem, folder: str) -> Iterator[str]:
-    for entry in fs.ls(folder, detail=True):
+def _named_by(fs: AbstractFileSystem, path: str, kind: str) -> list[str]:
+    try:
+        return module_of(kind, path).members(File(fs, path, kind, path, 0, 0.0, "", (path,)))
+    except (ValueError, LookupError, OSError):
+        return []  # It may still be being written. If not, reading it will name the fault.
+
+
+def _walk(fs: AbstractFileSystem, folder: str, seen: set[str]) -> Iterator[str]:
+    """Links are followed, but to each folder only once."""
+    real = os.path.realpath(folder) if isinstance(fs, LocalFileSystem) else folder
+    if real in seen:
+        return
+    seen.add(real)
+    # A folder goes by its own name if that is beside the link.
+    for entry in sorted(
+        fs.ls(folder, detail=True), key=lambda e: (e.get("islink", False), e["name"])
+    ):
         path = entry["name"].rstrip("/")
         # Notes and READMEs are .txt more often than data is, so such files must be named.
         if path != folder and not path.lower().endswith(".txt"):
-            yield from _inputs_at(fs, path, entry["type"] == "directory")
+            yield from _inputs_at(fs, path, entry, seen)
 
 
 def _glob(fs: AbstractFileSystem, pattern: str) -> Iterator[str]:
+    seen: set[str] = set()
     for path, entry in fs.glob(pattern, detail=True).items():
-        yield from _inputs_at(fs, path, entry["type"] == "directory")
+        yield from _inputs_at(fs, path, entry, seen)
 
 
-def _inputs_at(fs: AbstractFileSystem, path: str, is_folder: bool) -> Iterator[str]:
+def _inputs_at(
+    fs: AbstractFileSystem, path: str, entry: dict[str, Any], seen: set[str]
+) -> Iterator[str]:
     name = posixpath.basename(path)
     if name.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log")):
         return
-    if not is_folder:
+    if not (entry["type"] == "directory" or (entry.get("islink") and fs.isdir(path))):
         if format_of(name):
             yield path
     elif not fs.exists(f"{path}/{PRIVATE}"):
-        yield from [path] if _is_zarr(fs, path) else _walk(fs, path)
+        yield from [path] if _is_zarr(fs, path) else _walk(fs, path, seen)
+
+
+def _without_notes(paths: Iterable[str], beside: set[str]) -> list[str]:
+    """Beside data of another kind, a workbook more often describes it."""
+    found = [path for path in paths if path not in beside]
+    return [path for path in found if format_of(path) != "excel"] or found
+
+
+def _refuse_managed_table(fs: AbstractFileSystem, folder: str) -> None:
+    """Only such a table's log says which of its rows still count."""
+    while "=" in posixpath.basename(folder):
+        folder = posixpath.dirname(folder)
+    for root in (folder, folder.removesuffix("/data")):
+        for log, kind in TABLE_LOGS.items():
+            if fs.glob(f"{escape(root)}/{log}"):
+                raise InputError(
+                    f"{root}: the files of {kind} tables also hold deleted rows; "
+                    "write its current rows to plain Parquet"
+                )
 
 
 def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:

@@ -1,6 +1,10 @@
 """An input file, on any file system."""
 
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from fsspec import AbstractFileSystem
@@ -34,3 +38,13 @@ class File:
 
     def open(self) -> IO[bytes]:
         return self.fs.open(self.path, compression="infer")
+
+    @contextmanager
+    def local_path(self) -> Iterator[str]:
+        """For a library that reads only from disk. A remote file is copied for the while."""
+        if self.is_local:
+            yield self.path
+            return
+        with TemporaryDirectory() as folder:
+            self.fs.get_file(self.path, copy := f"{folder}/{posixpath.basename(self.path)}")
+            yield copy

@@ -6,7 +6,6 @@ from io import StringIO
 import numpy as np
 
 from ..errors import InputError
-from ..options import ReadOptions
 from . import names
 from .arrays.roles import is_vector
 from .arrays.vectors import as_text
@@ -15,8 +14,8 @@ from .formats.npy import NpyArray
 from .text import line_blocks
 
 
-def read_labels(location: str, input_count: int, options: ReadOptions) -> np.ndarray:
-    file = find_file(location, options)
+def read_labels(location: str, input_count: int, encoding: str) -> np.ndarray:
+    file = find_file(location)
     if input_count > 1:
         raise InputError(f"{file.name}: --labels fits one new input, but there are {input_count}")
     if file.format == "npy":
@@ -26,7 +25,7 @@ def read_labels(location: str, input_count: int, options: ReadOptions) -> np.nda
         return as_text(array[:])
     if file.format != "delimited":
         raise InputError(f"{file.name}: --labels takes a .npy file, or text with a label a line")
-    text = "".join(block.text for block in line_blocks(file, options))
+    text = "".join(block.text for block in line_blocks(file, encoding))
     delimiter = next((mark for mark in "\t;" if mark in text), ",")
     rows = list(csv.reader(StringIO(text.rstrip()), delimiter=delimiter, skipinitialspace=True))
     for number, row in enumerate(rows, 1):

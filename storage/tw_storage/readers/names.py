@@ -16,12 +16,22 @@ TIME = (
 )
 TIME_UNIT = re.compile(r"_(s|sec|secs|seconds|ms|us|ns|min|h|utc|local|index|idx)$")
 CALENDAR = ("year", "month", "week", "weekday", "day", "hour", "minute", "second")
+SUB_FRAME = "sub_frame"
+TAG = (
+    *("tag", "tag_name", "tagname", "tag_id", "variable", "variable_name", "parameter", "channel"),
+    *("signal", "metric", "measurement", "quantity", "field", "point", "point_name", "attribute"),
+)
 NOTE = ("note", "notes", "comment", "comments", "remark", "remarks")
 ENTITY = (
     *("subject", "patient", "participant", "user", "site", "station", "meter", "device"),
     *("sensor", "machine", "session", "trial", "batch", "run", "record", "recording", "cycle"),
     *("name", "group", "fold", "split"),
 )
+REPEAT = (
+    *("trial", "subject", "patient", "participant", "run", "batch", "cycle", "stride", "beat"),
+    *("rep", "repetition", "replicate", "sweep", "curve", "series", "client", "customer"),
+)
+"""Numbered, these name series and not channels."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -38,7 +48,11 @@ def first_named(names: Iterable[str], wanted: Iterable[str]) -> str | None:
 
 
 def match(name: str, names: Collection[str]) -> str | None:
-    return name if name in names else first_named(names, [plain(name)])
+    return name if name in names else first_named(names, filter(None, [plain(name)]))
+
+
+def renamed(name: str, new_names: Mapping[str, str]) -> str:
+    return new_names.get(match(name, new_names) or name, name)
 
 
 def time_rank(name: str) -> int:

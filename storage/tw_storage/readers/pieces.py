@@ -1,14 +1,14 @@
 """Build batches from what a reader found. The rules on padding and time stand here once."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..batch import SeriesBatch
 from ..limits import check_size
-from ..options import ReadOptions
+from ..spacing import is_uneven
 
 PIECE_VALUES = 1 << 21
 """About how many values a reader holds at a time."""
@@ -52,29 +52,43 @@ class Piece:
     facts: Facts
     signal: np.ndarray
     channels: tuple[str, ...]
+    times: np.ndarray
+    """(series, time), or (1, time) if they are shared."""
     length: np.ndarray
-    start: np.ndarray
-    end: np.ndarray
-    timestamps: np.ndarray | None
+    units: Mapping[str, str] = field(default_factory=dict)
+    is_whole: bool = False
+    """Whether missing samples at the end are a gap for certain, as in a day that ends early."""
     expected: int | None = None
     """About how many series the whole input has."""
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    """How many of what gave no series."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """What the user should hear of, such as events that gave no series."""
+
+    def as_stored(self, keep_length: bool, dtype: str | None) -> "Piece":
+        signal = self.signal.astype(dtype or self.signal.dtype, copy=False)
+        length = self.length if keep_length or self.is_whole else _observed_length(signal)
+        used = slice(max(length.max(), 1))
+        return replace(self, signal=signal[:, :, used], times=self.times[:, used], length=length)
 
     @property
     def batch(self) -> SeriesBatch:
-        facts = self.facts
+        facts, times = self.facts, self.times
         assert facts.ids is not None
+        count, _, width = self.signal.shape
+        each = np.broadcast_to(times, (count, width))
+        timestamps = None
+        if is_uneven(times[:1] if (times == times[0]).all() else times).any():
+            timestamps = np.where(np.arange(width) < self.length[:, None], each, _missing(times))
         return SeriesBatch(
             signal=self.signal,
             channels=self.channels,
             length=self.length,
             series_id=facts.ids,
-            label=np.full(len(facts.ids), "", object) if facts.labels is None else facts.labels,
-            start=self.start,
-            end=self.end,
-            timestamps=self.timestamps,
+            label=np.full(count, "", object) if facts.labels is None else facts.labels,
+            start=each[:, 0].copy(),
+            end=each[np.arange(count), np.maximum(self.length - 1, 0)],
+            timestamps=timestamps,
             columns=facts.columns,
+            units=self.units,
         )
 
 
@@ -91,27 +105,16 @@ def dense_piece(
     facts: Facts,
     signal: np.ndarray,
     channels: tuple[str, ...],
-    options: ReadOptions,
     times: np.ndarray | None = None,
-    full_length: np.ndarray | None = None,
+    length: np.ndarray | None = None,
 ) -> Piece:
     """`signal` is (series, channel, time). `times` is (series, time), or (1, time) if shared."""
     count, _, width = signal.shape
     check_size(facts.where(0), len(channels), width)
-    dtype = options.dtype or (np.float32 if np.can_cast(signal.dtype, np.float32) else np.float64)
-    signal = signal.astype(dtype, copy=False)
-    if not options.keep_length:
-        length = _observed_length(signal)
-    else:
-        length = np.full(count, width) if full_length is None else full_length
-    width = max(length.max(), 1)
-    times = np.arange(width, dtype=np.float64)[None] if times is None else times[:, :width]
-    each = np.broadcast_to(times, (count, width))
-    start, end = each[:, 0].copy(), each[np.arange(count), np.maximum(length - 1, 0)]
-    timestamps = None
-    if is_uneven(times[:1] if (times == times[0]).all() else times).any():
-        timestamps = np.where(np.arange(width) < length[:, None], each, _missing(times))
-    return Piece(facts, _contiguous(signal[:, :, :width]), channels, length, start, end, timestamps)
+    signal = signal.astype("f4" if np.can_cast(signal.dtype, np.float32) else "f8", copy=False)
+    times = np.arange(width, dtype=np.float64)[None] if times is None else times
+    length = np.full(count, width) if length is None else length
+    return Piece(facts, _contiguous(signal), channels, times, length)
 
 
 def ragged_pieces(
@@ -120,7 +123,6 @@ def ragged_pieces(
     starts: np.ndarray,
     counts: np.ndarray,
     channels: tuple[str, ...],
-    options: ReadOptions,
     times: np.ndarray | None = None,
 ) -> Iterator[Piece]:
     """Series that lie in flat `values`, at `starts` and `counts` of shape (series, channel).
@@ -133,7 +135,7 @@ def ragged_pieces(
     for rows in _bounded_runs(np.maximum(lengths, 1) * len(channels)):
         signal = _padded(values, starts[rows], counts[rows])
         own = None if times is None else _padded(times, starts[rows, 0], lengths[rows])
-        yield dense_piece(facts[rows], signal, channels, options, own, lengths[rows])
+        yield dense_piece(facts[rows], signal, channels, own, lengths[rows])
 
 
 def _padded(flat: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -177,15 +179,6 @@ def _observed_length(signal: np.ndarray) -> np.ndarray:
     observed = ~np.isnan(signal[short]).all(axis=1)
     length[short] = np.where(observed.any(axis=1), width - observed[:, ::-1].argmax(axis=1), 0)
     return length
-
-
-def is_uneven(times: np.ndarray) -> np.ndarray:
-    """For which series start, end and length do not say it all. Times past the end are missing."""
-    if times.shape[1] < 3:
-        return np.zeros(len(times), bool)
-    steps = np.diff(times)
-    least, most = np.fmin.reduce(steps, axis=1), np.fmax.reduce(steps, axis=1)
-    return most - least > most / 10_000
 
 
 def _missing(like: np.ndarray) -> np.generic:

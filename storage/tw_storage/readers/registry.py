@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from types import ModuleType
 
+from ..errors import InputError
 from ..options import ReadOptions
 from ..parallel import Run
 from .files import File
@@ -26,8 +28,35 @@ MODULES = {
     ".hdf5": "hdf5",
     ".nc": "netcdf",
     ".zarr": "zarr",
+    ".mat": "matlab",
+    ".xlsx": "excel",
+    ".xlsm": "excel",
+    ".xlsb": "excel",
+    ".xls": "excel",
+    ".ods": "excel",
     ".hea": "wfdb",
+    ".edf": "edf",
+    ".bdf": "edf",
+    ".c3d": "c3d",
+    ".mot": "opensim",
+    ".sto": "opensim",
+    ".trc": "opensim",
 }
+EXTRAS = {"ezc3d": "c3d"}
+"""The extra that installs each library that few users need."""
+WITH_MEMBERS = ("wfdb", "hdf5")
+"""Formats whose files name others. Their modules list these in `members`."""
+TEXT = ("delimited", "excel", "opensim", "ts")
+ONLY_FOR = {
+    "annotator": ("wfdb",),
+    "sheet": ("excel",),
+    "header": ("delimited", "excel"),
+    "decimal": ("delimited", "excel", "opensim"),
+    "encoding": TEXT,
+    "time_format": (*TEXT, "parquet", "object"),
+    "time_axis": ("npy", "npz", "hdf5", "netcdf", "zarr", "matlab", "object"),
+}
+"""Options on how a format is written. Inputs of other formats may be beside one that takes them."""
 
 
 def format_of(path: str) -> str | None:
@@ -36,5 +65,16 @@ def format_of(path: str) -> str | None:
 
 
 def reader_of(file: File) -> Reader:
+    return module_of(file.format, file.name).read
+
+
+def module_of(format: str, file: str) -> ModuleType:
     """Imported on demand, so that a job pays only for the libraries of its formats."""
-    return import_module(f"tw_storage.readers.formats.{file.format}").read
+    try:
+        return import_module(f"tw_storage.readers.formats.{format}")
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        raise InputError(
+            f"{file}: to read it, pip install 'resnet-tw[{EXTRAS[error.name]}]'"
+        ) from None

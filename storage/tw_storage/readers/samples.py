@@ -1,13 +1,18 @@
 """Rows that are samples, as in a long table or a continuous recording."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from ..errors import InputError
+
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+Chunks = Callable[[], Iterator[pa.Table]]
+"""Reads the rows from their start each time that it is called."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,19 @@ class Samples:
     timed: bool
     """If not, the row number stands in for the time."""
     table: pa.Table
-    """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `fact:NAME`."""
+    """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `fact:NAME`.
+
+    Where a row holds one reading of one channel, `tag` names it and `value` holds the reading.
+    """
+    units: Mapping[str, str] = field(default_factory=dict)
     ids: Column | None = None
     """The id of each run of rows, or None if the whole file is one series."""
     id_rows: np.ndarray | int = 1
     """The length of each run."""
+    has_offset: bool = False
+    """Whether dates came with their offset from UTC."""
+    doubtful: tuple[str, ...] = ()
+    """Channels that may yet turn out to describe their series, as an age does."""
 
     @classmethod
     def of(
@@ -37,14 +50,44 @@ class Samples:
         channels: Mapping[str, np.ndarray],
         rows: np.ndarray,
         time: np.ndarray | None = None,
-        wall: np.ndarray | None = None,
-        facts: Mapping[str, Column] | None = None,
+        units: Mapping[str, str] | None = None,
     ) -> "Samples":
         columns = {"row": rows, "time": rows.astype(np.float64) if time is None else time}
-        columns |= {} if wall is None else {"wall": wall}
         columns |= {f"channel:{name}": values for name, values in channels.items()}
-        columns |= {f"fact:{name}": values for name, values in (facts or {}).items()}
-        return cls(file, layout, tuple(channels), time is not None, pa.table(columns))
+        return cls(file, layout, tuple(channels), time is not None, pa.table(columns), units or {})
+
+    @property
+    def is_dated(self) -> bool:
+        return pa.types.is_timestamp(self.table["time"].type)
+
+    @property
+    def is_tagged(self) -> bool:
+        return "tag" in self.table.column_names
+
+    def by_column(self) -> "Samples":
+        """Each channel as a series of its own."""
+        units = {self.units.get(name, "") for name in self.channels} - {""}
+        if len(units) > 1:
+            raise InputError(
+                f"{self.file}: its columns are in {' and '.join(sorted(units))}, so they are "
+                "no series of one kind; choose some with --signal, or give --layout long"
+            )
+        columns = [f"channel:{name}" for name in self.channels]
+        table = pa.concat_tables([self.table.drop_columns(columns)] * len(columns))
+        values = np.concatenate([self.table[name].to_numpy() for name in columns])
+        if self.ids is not None:
+            ids = [f"{own}/{name}" for name in self.channels for own in self.ids.to_pylist()]
+        else:
+            # A dated column goes on in the next file. Any other is another series there.
+            ids = [name if self.is_dated else f"{self.file}:{name}" for name in self.channels]
+        return replace(
+            self,
+            channels=("0",),
+            table=table.append_column("channel:0", pa.array(values)),
+            units={"0": units.pop()} if units else {},
+            ids=pa.array(ids),
+            id_rows=len(self.table) if self.ids is None else np.tile(self.id_rows, len(columns)),
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +99,20 @@ class Events:
     """Whether `at` counts samples from 0, or is in the recording's own time."""
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    until: np.ndarray | None = None
+    """Where each ends, or missing. It may differ from `at` in being float."""
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    def __getitem__(self, some: np.ndarray) -> "Events":
+        return Events(
+            self.at[some],
+            self.in_samples,
+            None if self.labels is None else self.labels[some],
+            {name: column[some] for name, column in self.columns.items()},
+            None if self.until is None else self.until[some],
+        )
 
 
 @dataclass(frozen=True)
@@ -66,21 +123,28 @@ class Recordings:
     """Any part of them, for the channels and the layout."""
     names: Sequence[str]
     files: Sequence[str]
-    chunks: Iterator[pa.Table]
+    chunks: Chunks
     """Tables as in `Samples`, with indices `record` into the names and `file` into the files."""
-    events: Mapping[str, Events] | None = None
-    """Those that the format itself marks."""
-    window: tuple[float, float] | None = None
+    events: Events | None = None
+    """Those that the file of a single record marks itself."""
+    are_beats: bool = False
+    """Whether those events are heartbeats, which are cut unasked."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """What the user should hear of, such as rows that were left out."""
 
     @classmethod
-    def of_one(cls, first: Samples, rest: Iterator[Samples]) -> "Recordings":
+    def of_one(cls, parts: Callable[[], Iterator[Samples]]) -> "Recordings":
         """One recording whose parts come in order."""
+        first = next(parts())
+        like = replace(first, table=first.table.schema.empty_table())
 
         def chunks() -> Iterator[pa.Table]:
-            yield numbered(first.table, 0, 0)
-            yield from (numbered(samples.table, 0, 0) for samples in rest)
+            return (numbered(samples.table, 0, 0) for samples in parts())
 
-        return cls(first, [first.file], [first.file], chunks())
+        return cls(like, [like.file], [like.file], chunks)
+
+    def where(self, table: pa.Table, row: int) -> str:
+        return f"{self.files[table['file'][row].as_py()]}, row {table['row'][row]}"
 
 
 def numbered(table: pa.Table, record: np.ndarray | int, file: int) -> pa.Table:
@@ -89,3 +153,16 @@ def numbered(table: pa.Table, record: np.ndarray | int, file: int) -> pa.Table:
             name, pa.array(np.broadcast_to(np.asarray(index, np.int32), len(table)))
         )
     return table
+
+
+def with_column(table: pa.Table, name: str, values: np.ndarray | Column) -> pa.Table:
+    column = pa.array(values) if isinstance(values, np.ndarray) else values
+    if name not in table.column_names:
+        return table.append_column(name, column)
+    return table.set_column(table.column_names.index(name), name, column)
+
+
+def boundaries(*keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts, and the end of the last."""
+    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys[0])]])

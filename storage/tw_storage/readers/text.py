@@ -19,10 +19,10 @@ class Lines:
     """The number of the first line, counted from 1."""
 
 
-def line_blocks(file: File, options: ReadOptions) -> Iterator[Lines]:
+def line_blocks(file: File, encoding: str) -> Iterator[Lines]:
     first = 1
     try:
-        with io.TextIOWrapper(file.open(), options.encoding) as stream:
+        with io.TextIOWrapper(file.open(), encoding) as stream:
             while text := stream.read(BLOCK_CHARACTERS) + stream.readline():
                 if '"' in text and text.count('"') % 2:
                     text += _rest_of_quote(stream)
@@ -31,8 +31,8 @@ def line_blocks(file: File, options: ReadOptions) -> Iterator[Lines]:
     except UnicodeError:
         raise InputError(
             f"{file.name}: is not UTF-8 text; name its encoding, as in --encoding cp1252 or utf-16"
-            if options.encoding == ReadOptions.encoding
-            else f"{file.name}: is not {options.encoding} text; check --encoding"
+            if encoding == ReadOptions.encoding
+            else f"{file.name}: is not {encoding} text; check --encoding"
         ) from None
 
 

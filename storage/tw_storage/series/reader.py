@@ -56,6 +56,7 @@ class SeriesStore:
         self.location = self.snapshot.folder.location
         self.identity: str = self.snapshot.attrs["identity"]
         self.channels = tuple(self.snapshot.attrs["channels"])
+        self.units: dict[str, str] = self.snapshot.attrs.get("units", {})
         self.dtype = self.snapshot["signal"].dtype
         self.block_rows = self.snapshot["signal"].chunk[0]
 
@@ -88,7 +89,13 @@ class SeriesStore:
         stamps = self.snapshot.arrays.get("timestamps")
         timestamps = None if stamps is None else stamps.read(rows, range(signal.shape[-1]))
         return SeriesBatch(
-            signal, self.channels, length, timestamps=timestamps, columns=columns, **standard
+            signal,
+            self.channels,
+            length,
+            timestamps=timestamps,
+            columns=columns,
+            units=self.units,
+            **standard,
         )
 
     def batches(self, rows: slice) -> Iterator[slice]:

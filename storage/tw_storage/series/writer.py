@@ -68,6 +68,15 @@ class SeriesWriter:
         base = self._transaction.base
         return base["signal"].dtype if len(base) else None
 
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(self._draft.attrs.get("channels", ()))
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Of the channels for which some input stated one."""
+        return self._draft.attrs.get("units", {})
+
     def resume(self, still_wanted: Callable[[str, Any], bool]) -> int:
         """Go on from a killed run's checkpoint, if all the sources that it added are still wanted.
 
@@ -150,6 +159,13 @@ class SeriesWriter:
                     f"but those of {folder} are {listed(channels)}"
                 )
             signal = signal[:, [batch.channels.index(name) for name in channels]]
+
+        units = {**batch.units, **self.units}
+        for name, unit in batch.units.items():
+            if unit != units[name]:
+                raise StoreError(f"{name} is in {unit} here, but in {units[name]} in {folder}")
+        if units:
+            attrs["units"] = units
 
         if self.dtype is not None and signal.dtype != self.dtype:
             with np.errstate(over="ignore"):

@@ -1,7 +1,8 @@
 """xarray's datasets, whose named axes say which is which."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
 import xarray as xr
@@ -26,20 +27,23 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
     axes = [str(axis) for axis in widest.dims]
     time = _time_axis(axes, variables, options)
     rest = [axis for axis in axes if axis != time]
-    is_cut = options.events or options.period
-    # A recording has no axis of series.
-    unnamed_channel = rest[-1] if len(rest) > (0 if is_cut else 1) else None
+    if len(rest) > 2:
+        raise InputError(f"{file}: has the axes {names.listed(axes)}; at most three are read")
+    # A recording has no axis of series, unless each of its columns is one.
+    has_series = options.layout == "columns" or not (options.is_cut or options.layout == "long")
+    unnamed_channel = rest[-1] if len(rest) > has_series else None
     channel = names.first_named(rest, CHANNEL_AXES) or unnamed_channel
+    channel = None if options.layout == "columns" and len(rest) == 1 else channel
     series = next((axis for axis in rest if axis != channel), None)
-    order = [axis for axis in (series, channel, time) if axis]
+    roles = {"series": series, "channel": channel, "time": time}
+    kinds = [kind for kind in (reversed(roles) if options.is_cut else roles) if roles[kind]]
+    order = [roles[kind] for kind in kinds]
     arrays = {
         name: variable.transpose(*order, ..., missing_dims="ignore")
         for name, variable in variables.items()
         if {*axes} >= {*variable.dims}
         and (variable.ndim == len(axes) or variable.dims[:1] == (series,) or name in axes)
     }
-    if channel and not series and not is_cut:
-        arrays = {n: v.set_dims(["", *v.dims]) if v.ndim == 2 else v for n, v in arrays.items()}
     if channel in arrays:
         arrays["channel"] = arrays.pop(channel)
     if time in arrays and not options.time_column:
@@ -50,7 +54,41 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
             del arrays[series]
         else:
             options = replace(options, id_column=(names.first_named(arrays, names.ID) or series,))
-    return read_arrays(file, arrays, replace(options, time_axis=2), run)
+    return read_arrays(file, arrays, options, run, tuple(kinds))
+
+
+def merged_groups(
+    file: str, groups: Mapping[str, xr.Dataset], options: ReadOptions
+) -> tuple[xr.Dataset, ReadOptions]:
+    """The group that holds the signal, with the variables of those above it.
+
+    --signal may name a variable by its path, and then comes back without the group's.
+    """
+    asked = ["/" + name.strip("/") for name in options.signal]
+    signals = {
+        f"{path.rstrip('/')}/{name}": (path, variable.ndim)
+        for path, group in groups.items()
+        for name, variable in group.data_vars.items()
+        if not asked or any(f"{path.rstrip('/')}/{name}".endswith(one) for one in asked)
+    }
+    most = max((axes for _, axes in signals.values()), default=0)
+    widest = {name: path for name, (path, axes) in signals.items() if axes == most}
+    if len({*widest.values()}) > 1:
+        raise InputError(
+            f"{file}: any of {names.listed([name[1:] for name in widest])} may be the signal; "
+            "name one with --signal, or several of one group as channels"
+        )
+    own = next(iter(widest.values()), "/")
+    dataset = groups[own]
+    for parent in map(str, PurePosixPath(own).parents):
+        dataset = dataset.assign(
+            {
+                name: variable
+                for name, variable in groups[parent].variables.items()
+                if name not in dataset.variables and variable.sizes.items() <= dataset.sizes.items()
+            }
+        )
+    return dataset, replace(options, signal=tuple(name.rpartition("/")[2] for name in asked))
 
 
 def _time_axis(axes: list[str], variables: dict[str, xr.Variable], options: ReadOptions) -> str:

@@ -1,25 +1,32 @@
 """Named arrays from any container, as series or as a recording to cut."""
 
-import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 
-from ...errors import InputError
 from ...options import ReadOptions
 from ...parallel import Run
 from ..parts import Part
-from .recording import array_recording
-from .roles import Array, find_roles
-from .series import read_array_series
+from ..samples import Recordings
+from .packing import unpacked
+from .plan import plan_arrays
+from .recording import array_samples
+from .roles import Array
+from .series import array_series
 
 
 def read_arrays(
-    file: str, arrays: Mapping[str, Array], options: ReadOptions, run: Run
+    file: str,
+    arrays: Mapping[str, Array],
+    options: ReadOptions,
+    run: Run,
+    axes: tuple[str, ...] = (),
 ) -> Iterator[Part]:
-    """A lone array has the name ""."""
-    roles = find_roles(file, arrays, options)
-    shape = arrays[roles.signal[0]].shape
-    if not math.prod(shape):
-        raise InputError(f"{file}: is empty, with shape {shape}")
-    if options.events or options.period or options.window:
-        return iter([array_recording(file, arrays, roles)])
-    return read_array_series(file, arrays, roles, options, run)
+    """A lone array has the name "". `axes` are the signal's, where the format names them."""
+    arrays = {name: unpacked(array) for name, array in arrays.items()}
+    plan = plan_arrays(file, arrays, options, axes)
+    if not options.is_cut:
+        return array_series(file, arrays, plan, run)
+    samples = partial(array_samples, file, arrays, plan)
+    if "series" in plan.axes:
+        return (part.by_column() for part in samples())
+    return iter([Recordings.of_one(samples)])

@@ -1,39 +1,34 @@
-"""An array that is one continuous recording, to be cut into cycles."""
+"""An array of continuous recordings, to be cut into cycles."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ...errors import InputError
-from ...limits import check_size
-from ..pieces import PIECE_VALUES
-from ..samples import Recordings, Samples
-from .roles import Array, Roles, as_signal, channel_names
-from .vectors import as_times
+from ..pieces import PIECE_VALUES, numbered_channels
+from ..samples import Samples
+from .plan import ArrayPlan
+from .roles import Array, as_signal
+from .vectors import as_text, as_times
 
 
-def array_recording(file: str, arrays: Mapping[str, Array], roles: Roles) -> Recordings:
-    parts = _samples(file, arrays, roles)
-    return Recordings.of_one(next(parts), parts)
-
-
-def _samples(file: str, arrays: Mapping[str, Array], roles: Roles) -> Iterator[Samples]:
-    shape = arrays[roles.signal[0]].shape
-    if len(shape) > (2 if len(roles.signal) == 1 else 1):
-        raise InputError(f"{file}: a recording to cut has the axes time and channel, not {shape}")
-    length = max(shape)
-    channels = channel_names(arrays, roles, min(shape) if len(shape) == 2 else 1)
-    check_size(file, len(channels), 1)
-    step = PIECE_VALUES // len(channels)
+def array_samples(file: str, arrays: Mapping[str, Array], plan: ArrayPlan) -> Iterator[Samples]:
+    """Where each column is a record, it comes as a channel here."""
+    roles, length, columns, units = plan.roles, plan.size("time"), plan.channels, plan.units
+    if "series" in plan.axes:
+        ids = arrays[roles.id] if roles.id else None
+        columns = numbered_channels(plan.size("series")) if ids is None else tuple(as_text(ids[:]))
+        units = {name: unit for name in columns for unit in units.values()}
+    step = max(PIECE_VALUES // len(columns), 1)
     for start in range(0, length, step):
         rows = slice(start, min(start + step, length))
-        if shape[0] == length:
+        if plan.axes[0] == "time":
             values = np.column_stack([as_signal(arrays[name][rows]) for name in roles.signal]).T
         else:
             values = as_signal(arrays[roles.signal[0]][:, rows])
         values = values.astype(np.result_type(values.dtype, np.float32))
-        time = as_times(arrays[roles.time][rows]) if roles.time else None
+        time = as_times(arrays[roles.time][rows], file).ravel() if roles.time else None
         if time is not None and (len(time) != values.shape[1] or (time[1:] < time[:-1]).any()):
             raise InputError(f"{file}: {roles.time} must give each sample's time, in order")
-        named = dict(zip(channels, values, strict=True))
-        yield Samples.of(file, roles.describe(shape), named, np.arange(start, rows.stop), time)
+        named = dict(zip(columns, values, strict=True))
+        yield Samples.of(file, str(plan), named, np.arange(start, rows.stop), time, units)

@@ -1,6 +1,6 @@
 """Named arrays from any container: which one is the signal, and what the others say about it."""
 
-import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -10,10 +10,6 @@ import numpy as np
 from ...errors import InputError
 from ...options import ReadOptions
 from .. import names
-from ..pieces import (
-    numbered_channels,
-)
-from .vectors import as_text
 
 SIGNAL = ("signal", "signals", "x", "data", "values", "series")
 TIME = ("time", "times", "timestamp", "timestamps", "t", "datetime", "seconds")
@@ -41,11 +37,6 @@ class Roles:
     channel: str | None = None
     others: list[str] = field(default_factory=list)
 
-    def describe(self, shape: tuple[int, ...]) -> str:
-        roles = {"signal": self.signal, "id": [self.id or ""], "time": [self.time or ""]}
-        roles |= {"label": [self.label or ""], "other columns": self.others}
-        return names.described(f"array of shape {shape}", roles)
-
 
 def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> Roles:
     ignored = names.resolve(options.ignore_columns, arrays, file, "--ignore-columns")
@@ -65,29 +56,21 @@ def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> 
     time = take(options.time_column, TIME, "--time-column", free)
     channel = take(None, CHANNEL, "", vectors)
     signal = _find_signal(file, {name: arrays[name] for name in free}, options)
-    shape = arrays[signal[0]].shape
-    if options.events or options.period:
-        return Roles(signal, time=time, channel=channel)
-    count = 1 if len(shape) == 1 else shape[0]
-    for name in filter(None, (label, series_id)):
-        if math.prod(arrays[name].shape) != count:
-            raise InputError(
-                f"{file}: {name} has shape {arrays[name].shape}, but there are {count} series"
-            )
-    others = [n for n in free if n not in signal and arrays[n].shape == (count,)]
-    return Roles(signal, series_id, label, time, channel, others)
+    return Roles(signal, series_id, label, time, channel, [n for n in free if n not in signal])
 
 
 def is_vector(array: Array) -> bool:
     return len(array.shape) == 1 or array.shape[1:] == (1,)
 
 
-def channel_names(arrays: Mapping[str, Array], roles: Roles, count: int) -> tuple[str, ...]:
-    if len(roles.signal) > 1:
-        return tuple(roles.signal)
-    if roles.channel and arrays[roles.channel].shape == (count,):
-        return tuple(as_text(arrays[roles.channel][:]))
-    return numbered_channels(count)
+def by_short_name(arrays: Mapping[str, Array], asked: Sequence[str]) -> dict[str, Array]:
+    """An array in a group is named by its path, unless its own name is unique."""
+    short = {path: path.rpartition("/")[2] for path in arrays}
+    count = Counter(short.values())
+    return {
+        path if count[short[path]] > 1 or path in asked else short[path]: array
+        for path, array in arrays.items()
+    }
 
 
 def as_signal(values: Any) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
+
 
 def as_text(values: Any) -> np.ndarray:
     """As a table would spell them: 1.0 is "1", and a missing value is ""."""
@@ -15,18 +17,31 @@ def as_text(values: Any) -> np.ndarray:
     return np.array([_spell(value) for value in distinct], dtype=object)[index]
 
 
-def as_times(values: Any) -> np.ndarray:
+def as_times(values: Any, file: str) -> np.ndarray:
     times = np.asarray(values)
     if times.dtype.kind == "m":
         return times / np.timedelta64(1, "s")
-    return times.astype(np.float64 if times.dtype.kind in "fiu" else "datetime64[ns]")
+    if times.dtype.kind in "fiu":
+        return times.astype(np.float64)
+    if times.size and hasattr(times.flat[0], "calendar"):
+        # A model's calendar may lack leap days, or have a 30 February.
+        try:
+            times = times.astype(str).astype("M8[us]")
+        except ValueError:
+            raise InputError(
+                f"{file}: its calendar has days that ours lacks; give --time-column none"
+            ) from None
+    dates, exact = times.astype("M8[us]"), times.astype("M8[ns]")
+    if (beyond := (exact.astype("M8[us]") != dates) & ~np.isnat(dates)).any():
+        raise InputError(f"{file}: the time {dates[beyond][0]} is not between 1678 and 2261")
+    return exact
 
 
 def as_column(values: Any) -> np.ndarray:
     column = np.asarray(values)
-    if column.dtype.kind in "Mm":
-        return as_times(column)
-    return column if column.dtype.kind in "fiub" else as_text(column)
+    if column.dtype.kind == "m":
+        return column / np.timedelta64(1, "s")
+    return column if column.dtype.kind in "fiubM" else as_text(column)
 
 
 def _spell(value: object) -> str:

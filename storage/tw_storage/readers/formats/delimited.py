@@ -1,7 +1,7 @@
 """CSV and TSV, including the UCR archive's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -13,9 +13,9 @@ import pyarrow.csv
 from ...errors import InputError
 from ...options import ReadOptions
 from ...parallel import Run
+from .. import names
 from ..files import File
-from ..pieces import Piece
-from ..samples import Samples
+from ..parts import Part
 from ..tables.cells import Cells
 from ..tables.columns import Block, Table
 from ..tables.infer.dialect import Dialect, find_dialect
@@ -23,23 +23,38 @@ from ..tables.reading import read_table
 from ..text import Lines, line_blocks
 
 
-def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     return read_table(open_table(file, options), options, run)
 
 
 def open_table(file: File, options: ReadOptions) -> Table:
-    first = next(line_blocks(file, options), Lines("", 1))
-    dialect = find_dialect(file.name, first.text, options)
-    blocks = partial(_blocks, file, dialect, options)
-    rows = first.text.count("\n") * file.size // len(first.text)
-    return Table(file.name, blocks, rows, dialect.header, ucr=dialect.delimiter in "\t ")
+    lines = partial(line_blocks, file, options.encoding)
+    first = next(lines(), Lines("", 1)).text
+    dialect = find_dialect(file.name, first, options.header, options.decimal)
+    return text_table(file.name, dialect, lines, first.count("\n") * file.size // len(first))
 
 
-def _blocks(file: File, dialect: Dialect, options: ReadOptions) -> Iterator[Block]:
-    blocks, skipped = line_blocks(file, options), dialect.skipped
+def text_table(
+    file: str, dialect: Dialect, lines: Callable[[], Iterator[Lines]], rows: int | None
+) -> Table:
+    return Table(
+        file,
+        partial(_blocks, file, dialect, lines),
+        rows,
+        dialect.header,
+        ucr=dialect.delimiter in "\t ",
+        is_recording=any(map(names.is_time, dialect.units)),
+        units={name: unit for name, unit in dialect.units.items() if unit},
+        rate=dialect.rate,
+        spelling=str(dialect),
+    )
+
+
+def _blocks(file: str, dialect: Dialect, lines: Callable[[], Iterator[Lines]]) -> Iterator[Block]:
+    blocks, skipped = lines(), dialect.skipped
     first = Lines("".join(next(blocks).text.split("\n", skipped)[skipped:]), 1 + skipped)
     for block in chain([first], blocks):
-        yield partial(_parse, file.name, dialect, block)
+        yield partial(_parse, file, dialect, block)
 
 
 def _parse(file: str, dialect: Dialect, block: Lines) -> Cells:
@@ -74,6 +89,8 @@ def _parse(file: str, dialect: Dialect, block: Lines) -> Cells:
     for row in misfits:
         if row.text.strip(f" \t{delimiter}") and not row.text.startswith("#"):
             advice = "; is the file truncated?" if row.actual_columns < row.expected_columns else ""
+            if not re.search(r"\d", row.text):
+                advice = "; if another table begins here, give it a file of its own"
             raise InputError(
                 f"{file}, row {block.first + row.number - 1}: has {row.actual_columns} "
                 f"columns where the table has {row.expected_columns}{advice}"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import xarray as xr
 
 from ...errors import InputError
-from ...options import ReadOptions
+from ...options import CUTTING, ROLES, ReadOptions
 from ..arrays.datasets import read_dataset
 from ..arrays.reading import read_arrays
 from ..arrays.roles import as_signal
@@ -36,6 +36,7 @@ def read_object(name: str, data: Any, options: ReadOptions) -> Iterator[Part]:
     if isinstance(data, pd.Series):
         data = data.to_frame(data.name or "value")
     if hasattr(data, "columns"):
+        options.refuse(name, "a table", "time_axis")
         return read_table(Table(name, partial(_blocks, name, data)), options, map)
     if isinstance(data, Mapping):
         arrays = {key: v if hasattr(v, "shape") else np.asarray(v) for key, v in data.items()}
@@ -43,7 +44,8 @@ def read_object(name: str, data: Any, options: ReadOptions) -> Iterator[Part]:
     if hasattr(data, "shape"):
         return read_arrays(name, {"": data}, options, map)
     if isinstance(data, list | tuple):
-        return _read_list(name, data, options)
+        options.refuse(name, "a list of series", *ROLES, *CUTTING, "ignore_columns", "time_axis")
+        return _read_list(name, data)
     raise InputError(f"cannot read series from a {type(data).__name__}")
 
 
@@ -64,7 +66,7 @@ def _from_pandas(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=not is_row_number)
 
 
-def _read_list(name: str, items: list | tuple, options: ReadOptions) -> Iterator[Piece]:
+def _read_list(name: str, items: list | tuple) -> Iterator[Piece]:
     """Series of unequal length, each (channel, time) or (time,)."""
     series = [np.atleast_2d(as_signal(item)) for item in items]
     for row, one in enumerate(series):
@@ -77,4 +79,4 @@ def _read_list(name: str, items: list | tuple, options: ReadOptions) -> Iterator
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
     values = np.concatenate([one.ravel() for one in series])
     facts = Facts("list of arrays", repeated(name, len(series)), np.arange(len(series)))
-    return ragged_pieces(facts, values, starts, counts, numbered_channels(len(series[0])), options)
+    return ragged_pieces(facts, values, starts, counts, numbered_channels(len(series[0])))

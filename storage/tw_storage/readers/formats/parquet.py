@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from ...options import ReadOptions
 from ...parallel import Run
 from ..files import File
-from ..pieces import PIECE_VALUES, Piece
-from ..samples import Samples
+from ..parts import Part
+from ..pieces import PIECE_VALUES
 from ..tables.cells import Cells
 from ..tables.columns import Block, Table
 from ..tables.reading import read_table
@@ -23,7 +23,7 @@ WHOLE_GROUP_VALUES = 4 * PIECE_VALUES
 BUFFER_BYTES = 64 << 20
 
 
-def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     return read_table(open_table(file, options), options, run)
 
 

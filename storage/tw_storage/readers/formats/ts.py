@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ...options import ReadOptions
+from ...options import CUTTING, ROLES, ReadOptions
 from ...parallel import Run
 from ..files import File
 from ..pieces import Facts, Piece, numbered_channels, ragged_pieces, repeated
@@ -20,11 +20,12 @@ Header = dict[str, list[str]]
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
-    blocks = line_blocks(file, options)
+    options.refuse(file.name, "a .ts file", *ROLES, *CUTTING, "ignore_columns")
+    blocks = line_blocks(file, options.encoding)
     header, rest = _split_header(file.name, next(blocks, Lines("", 1)))
     if _is_true(header, "timestamps"):
         raise InputError(f"{file.name}: .ts with @timeStamps is not read; use a long table")
-    for pieces in run(partial(_parse, file.name, header, options), chain([rest], blocks)):
+    for pieces in run(partial(_parse, file.name, header), chain([rest], blocks)):
         yield from pieces
 
 
@@ -44,7 +45,7 @@ def _is_true(header: Header, key: str) -> bool:
     return [word.lower() for word in header.get(key, [])[:1]] == ["true"]
 
 
-def _parse(file: str, header: Header, options: ReadOptions, block: Lines) -> list[Piece]:
+def _parse(file: str, header: Header, block: Lines) -> list[Piece]:
     lines = pc.utf8_trim_whitespace(pa.array(block.text.split("\n"), pa.large_string()))
     is_data = pc.match_substring_regex(lines, "^[^#]").to_numpy(zero_copy_only=False)
     cells = Cells(file, pa.table({}), block.first + np.flatnonzero(is_data))
@@ -80,7 +81,7 @@ def _parse(file: str, header: Header, options: ReadOptions, block: Lines) -> lis
         columns["target"] = cells.converted(target, to_numbers, ["target"], "a number")
     layout = f".ts file, {'with' if labelled else 'without'} labels"
     facts = Facts(layout, repeated(file, len(cells)), cells.rows, None, labels, columns)
-    return list(ragged_pieces(facts, values, starts, counts, numbered_channels(channels), options))
+    return list(ragged_pieces(facts, values, starts, counts, numbered_channels(channels)))
 
 
 def _labels(cells: Cells, column: pa.Array, declared: list[str]) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""WFDB records, as PhysioNet has them, cut into beats."""
+"""WFDB records, as PhysioNet has them, with their beats."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import TypeAlias
+from functools import partial
 
 import numpy as np
 import wfdb
@@ -11,57 +12,76 @@ import wfdb
 from ...errors import InputError
 from ...options import ReadOptions
 from ...parallel import Run
-from .. import names
 from ..files import File
-from ..pieces import PIECE_VALUES
-from ..samples import Events, Recordings, Samples
+from ..parts import Part
+from ..samples import Events
+from ..signals import Instrument, Signal, read_signals
 
-Header: TypeAlias = wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader
 BEATS = tuple("NLRBAaJSVrFejnE/fQ?")
 """The annotation codes of beats. The others mark rhythm, noise and waves."""
-BEAT_WINDOW = (0.25, 0.45)
-"""Seconds before and after the R peak, which hold the P and the T wave."""
+NO_FILE = "~"
 
 
-def read(file: File, options: ReadOptions, run: Run) -> Iterator[Recordings]:
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     record = file.url[: -len(".hea")]
-    header = wfdb.read_header(record)
-    parts = _samples(file.name, record, header, options)
-    recordings = Recordings.of_one(next(parts), parts)
-    if options.events or options.period:
-        return iter([recordings])
-    window = None if options.between_beats else options.window or BEAT_WINDOW
-    beats = {file.name: _beats(file.name, record, header, options.annotator)}
-    return iter([replace(recordings, events=beats, window=window)])
+    header, channels = wfdb.read_header(record), wfdb.read_channel_header(record)
+    signals = [
+        Signal(signal.name or "", signal.units or "", signal.samples_per_frame or 1)
+        for signal in (channels.signals if channels else ())
+    ]
+    frames = header.n_frames
+    if not frames and signals:
+        # A header need not say how long its record is, and then no part can be read alone.
+        whole = wfdb.read_record(record, layout="expanded").signals
+        frames, reader = whole.n_frames, partial(_sliced, whole)
+    else:
+        reader = partial(_read, record)
+    is_dated = header.base_date and header.base_time is not None
+    began = datetime.combine(header.base_date, header.base_time) if is_dated else None
+    source = Instrument(file.name, "WFDB record", signals, header.fs, frames, reader, began=began)
+    recordings, rate = read_signals(source, options)
+    if not (options.events or options.period or options.find_cycles or options.annotator == "none"):
+        beats = _beats(file.name, record, header.fs, rate, options)
+        recordings = replace(recordings, events=beats, are_beats=True)
+    yield recordings
 
 
-def _samples(file: str, record: str, header: Header, options: ReadOptions) -> Iterator[Samples]:
-    step = PIECE_VALUES // max(header.n_signals, 1)
-    for start in range(0, header.n_frames or 1, step):
-        stop = min(start + step, header.n_frames) if header.n_frames else None
-        data = wfdb.read_record(record, layout="uniform", start=start, stop=stop)
-        leads = [signal.name or str(i) for i, signal in enumerate(data.metadata.signals)]
-        leads = [f"{name}_{i}" if name in leads[:i] else name for i, name in enumerate(leads)]
-        wanted = names.resolve(options.signal, leads, file, "--signal") or leads
-        channels = {name: data.signals.values[:, leads.index(name)] for name in wanted}
-        rows = start + np.arange(len(data.signals.values))
-        time = rows / header.fs
-        if options.period and header.base_date and header.base_time is not None:
-            began = np.datetime64(datetime.combine(header.base_date, header.base_time))
-            time = began + (time * 1e9).astype("timedelta64[ns]")
-        yield Samples.of(file, f"WFDB record at {header.fs:g} Hz", channels, rows, time)
+def members(file: File) -> list[str]:
+    """The signal files that the header names, and the headers and files of its segments."""
+    header, folder = wfdb.read_header(file.url), posixpath.dirname(file.path)
+    if isinstance(header, wfdb.SingleSegmentHeader):
+        names = [signal.file_name for signal in header.signals]
+    else:
+        segments = [segment.name for segment in header.segments if segment.name != NO_FILE]
+        beside = posixpath.dirname(file.url)
+        headers = (wfdb.read_header(f"{beside}/{segment}") for segment in segments)
+        names = [f"{segment}.hea" for segment in segments]
+        names += [signal.file_name for own in headers for signal in getattr(own, "signals", ())]
+    return [posixpath.join(folder, name) for name in names if name != NO_FILE]
 
 
-def _beats(file: str, record: str, header: Header, annotator: str) -> Events:
+def _read(record: str, signals: list[int], start: int, stop: int) -> Sequence[np.ndarray]:
+    each = sorted({*signals})
+    data = wfdb.read_record(record, layout="expanded", start=start, stop=stop, channels=each)
+    return [data.signals.values[each.index(signal)] for signal in signals]
+
+
+def _sliced(
+    whole: wfdb.ExpandedSignals, signals: list[int], start: int, stop: int
+) -> Sequence[np.ndarray]:
+    return [whole.values[at].reshape(whole.n_frames, -1)[start:stop].ravel() for at in signals]
+
+
+def _beats(file: str, record: str, frame_rate: float, rate: float, options: ReadOptions) -> Events:
     try:
-        annotations = wfdb.read_annotations(record, annotator=annotator)
+        annotations = wfdb.read_annotations(record, annotator=options.annotator)
     except FileNotFoundError:
         raise InputError(
-            f"{file}: has no .{annotator} file of beats beside it; "
-            "give another --annotator, or a table of --events"
+            f"{file}: has no .{options.annotator} file of beats beside it; give --find-cycles, "
+            "another --annotator, a table of --events, or --annotator none to keep it whole"
         ) from None
     symbols = np.array(annotations.symbols, dtype=object)
-    is_beat = np.isin(symbols, BEATS)
-    # Annotations may count time at a rate of their own.
-    at = np.round(annotations.sample_indices * header.fs / (annotations.fs or header.fs))
-    return Events(at[is_beat].astype(np.int64), in_samples=True, labels=symbols[is_beat])
+    # Annotations count frames, unless they have a rate of their own.
+    at = np.round(annotations.sample_indices * rate / (annotations.fs or frame_rate))
+    events = Events(at.astype(np.int64), in_samples=True, labels=symbols)
+    return events[np.isin(symbols, [*BEATS, *options.event])]

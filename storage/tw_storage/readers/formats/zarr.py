@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import zarr
 
-from ...options import ReadOptions
+from ...batch import SeriesBatch
+from ...options import CUTTING, ROLES, ReadOptions
 from ...parallel import Run
 from ...series.reader import SeriesStore
 from ..arrays.reading import read_arrays
+from ..arrays.roles import by_short_name
 from ..files import File
 from ..parts import Part
 from ..pieces import Facts, Piece, repeated
@@ -19,28 +21,40 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     if isinstance(root, zarr.Array):
         return read_arrays(file.name, {"": root}, options, run)
     if root.attrs.get("format") == "resnet-tw series":
-        return _read_series_store(file, options)
-    arrays = dict(sorted(root.arrays()))
-    if not all(map(_has_named_axes, arrays.values())):
-        return read_arrays(file.name, arrays, options, run)
+        options.refuse(file.name, "a series store", *ROLES, *CUTTING, "ignore_columns", "time_axis")
+        return _read_series_store(file)
+    nodes = root.members(max_depth=None) if not any(True for _ in root.arrays()) else root.arrays()
+    arrays = {path: node for path, node in sorted(nodes) if isinstance(node, zarr.Array)}
+    if any("/" in path or not _has_named_axes(array) for path, array in arrays.items()):
+        return read_arrays(file.name, by_short_name(arrays, options.signal), options, run)
     import xarray as xr
 
     from ..arrays.datasets import read_dataset
 
-    dataset = xr.open_zarr(file.url, chunks=None, consolidated=False)
+    dataset = xr.open_zarr(file.url, chunks=None, consolidated=False, mask_and_scale=False)
     return read_dataset(file.name, dataset, options, run)
 
 
-def _read_series_store(file: File, options: ReadOptions) -> Iterator[Piece]:
+def _read_series_store(file: File) -> Iterator[Piece]:
     """As plain arrays, its series would lose their real times."""
     store = SeriesStore(file.url)
     for rows in store.batches(slice(None)):
         batch = store.read(rows)
         origin = repeated(file.name, len(batch)), np.arange(rows.start, rows.stop) + 1
         facts = Facts("series store", *origin, batch.series_id, batch.label, batch.columns)
-        signal = batch.signal.astype(options.dtype or store.dtype, copy=False)
-        times = batch.length, batch.start, batch.end, batch.timestamps
-        yield Piece(facts, signal, batch.channels, *times, expected=len(store))
+        channels, times = batch.channels, _times(batch)
+        yield Piece(
+            facts, batch.signal, channels, times, batch.length, batch.units, True, len(store)
+        )
+
+
+def _times(batch: SeriesBatch) -> np.ndarray:
+    last = np.maximum(batch.length - 1, 1)[:, None]
+    start, end, sample = batch.start[:, None], batch.end[:, None], np.arange(batch.signal.shape[2])
+    even = np.where(sample == last, end, start + (end - start) * (sample / last))
+    if batch.timestamps is None:
+        return even
+    return np.where(np.isnan(batch.timestamps), even, batch.timestamps)
 
 
 def _has_named_axes(array: zarr.Array) -> bool:

@@ -9,23 +9,25 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ...limits import check_size
-from ...options import ReadOptions
+from ...options import UNCUT, ReadOptions
 from .. import names
 from ..pieces import Facts, Piece, ragged_pieces
-from ..samples import Recordings, Samples
+from ..samples import Recordings, Samples, boundaries
 from ..tables.cells import changes, is_blank, shown
 from ..tables.joining import joined
-from .cycles import AtEvents, Cuts, Cutter, Whole, boundaries
-from .events import read_events
-from .periods import ByPeriod
+from .at_events import AtEvents
+from .cuts import Cuts, Cutter, Whole
+from .plan import plan_cuts
+from .tags import pivoted
+from .tidying import tidied
 
 
 def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
-    cutter = _cutter(recordings, options)
-    pieces = _pieces(recordings, cutter, options)
-    if not isinstance(cutter, AtEvents):
-        yield from pieces
-        return
+    recordings = tidied(recordings, options.timezone)
+    if recordings.like.is_tagged:
+        recordings = pivoted(recordings)
+    cutter = plan_cuts(recordings, options)
+    pieces = _pieces(recordings, cutter)
     last = next(pieces, None)
     if last is None:
         raise InputError(
@@ -35,41 +37,29 @@ def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Pi
     for piece in pieces:
         yield last
         last = piece
-    # Only now is it known how many events gave no cycle, and the user should hear of them.
-    events_in_all = sum(len(own.at) for own in cutter.events.values())
-    left_out = {
-        "events with no whole cycle": events_in_all - cutter.kept,
-        "recordings with no events": len(recordings.names) - len(cutter.events),
-    }
-    yield replace(last, left_out=left_out)
+    # Only now is it known how much was left out.
+    counts = dict(recordings.counts)
+    if isinstance(cutter, AtEvents):
+        events = [len(own) for own in cutter.events.values() if own]
+        counts["Left out events with no whole cycle"] = sum(events) - cutter.kept
+        counts["Left out recordings with no events"] = len(recordings.names) - len(events)
+    yield replace(last, counts=counts)
 
 
-def _cutter(recordings: Recordings, options: ReadOptions) -> Cutter:
-    if options.period:
-        return ByPeriod(recordings, options.period, options.closed)
-    events = recordings.events
-    if options.events:
-        events = read_events(options.events, recordings, options)
-    if events is not None:
-        return AtEvents(recordings, events, options.window or recordings.window)
-    if options.window:
-        raise InputError(f"{recordings.like.file}: --window needs a table of --events")
-    return Whole(recordings)
-
-
-def _pieces(recordings: Recordings, cutter: Cutter, options: ReadOptions) -> Iterator[Piece]:
+def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[Piece]:
     held: list[pa.Table] = []
-    roles, offset = None, 0
-    for chunk, following in pairwise(chain(recordings.chunks, [None])):
+    roles, offset, is_cut = None, 0, not isinstance(cutter, Whole)
+    for chunk, following in pairwise(chain(recordings.chunks(), [None])):
         table = joined([*held, chunk]).combine_chunks()
-        _check_times(recordings, table)
         cuts = cutter.cut(table, offset, final=following is None)
         for some in (some for some in cuts if some.ids):
-            roles = roles or _Roles.of(recordings, table, some, cutter.description, options)
-            yield from _gather(recordings, roles, table, some, options)
+            roles = roles or _Roles.of(recordings, table, some, cutter.description)
+            for piece in _gather(recordings, roles, table, some):
+                yield replace(piece, units=recordings.like.units, is_whole=is_cut)
         held = [table[cuts[-1].needed_from :]]
         if len(held[0]):
-            check_size(_where(recordings, held[0], 0), 1, len(held[0]))
+            where = recordings.where(held[0], 0) + ("" if is_cut else f", {UNCUT}")
+            check_size(where, 1, len(held[0]))
             record_start = boundaries(table["record"].to_numpy())[-2]
             offset = cuts[-1].needed_from - record_start + (0 if record_start else offset)
 
@@ -83,16 +73,14 @@ class _Roles:
     layout: str
 
     @classmethod
-    def of(
-        cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str, options: ReadOptions
-    ) -> "_Roles":
+    def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> "_Roles":
         channels = [f"channel:{name}" for name in recordings.like.channels]
         facts = [name for name in table.column_names if name.startswith("fact:")]
         edges = boundaries(table["record"].to_numpy())
         steady = [
             name
-            for name in ([] if options.signal else channels)
-            if _is_per_record(table[name], edges)
+            for name in channels
+            if _bare(name) in recordings.like.doubtful and _is_per_record(table[name], edges)
         ]
         steady = steady if steady != channels else []
         varying = [
@@ -114,9 +102,7 @@ class _Roles:
         )
 
 
-def _gather(
-    recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts, options: ReadOptions
-) -> Iterator[Piece]:
+def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Iterator[Piece]:
     columns = {}
     unseen = [
         name
@@ -132,7 +118,7 @@ def _gather(
             if conflict:
                 old, new = (shown(table[name][row]) for row in conflict)
                 raise InputError(
-                    f"{_where(recordings, table, conflict[1])}: {_bare(name) or 'the label'} "
+                    f"{recordings.where(table, conflict[1])}: {_bare(name) or 'the label'} "
                     f"changes within a series, from {old} to {new}; mend it, check --id-column "
                     "and --signal, or give it to --ignore-columns"
                 )
@@ -163,22 +149,7 @@ def _gather(
     starts = starts[:, None] + len(values[0]) * np.arange(len(values))
     counts = np.broadcast_to(lengths[:, None], starts.shape)
     channels = tuple(map(_bare, roles.channels))
-    yield from ragged_pieces(
-        facts, np.concatenate(values), starts, counts, channels, options, times
-    )
-
-
-def _check_times(recordings: Recordings, table: pa.Table) -> None:
-    record, time = table["record"].to_numpy(), table["time"].to_numpy()
-    twice = (record[1:] == record[:-1]) & (time[1:] == time[:-1])
-    if twice.any():
-        row = int(twice.argmax())
-        first, second = sorted([row, row + 1], key=lambda at: _origin(table, at))
-        raise InputError(
-            f"{_where(recordings, table, second)}: duplicate timestamp {time[row]} in series "
-            f"{recordings.names[record[row]]!r}, as in {_where(recordings, table, first)}; "
-            "if these are two series, name the columns that tell them apart with --id-column"
-        )
+    yield from ragged_pieces(facts, np.concatenate(values), starts, counts, channels, times)
 
 
 def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:
@@ -200,15 +171,6 @@ def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
     """Constant in each record, but not overall: that may be a sensor at rest."""
     rows = changes(column)
     return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
-
-
-def _origin(table: pa.Table, row: int) -> tuple[int, int]:
-    return table["file"][row].as_py(), table["row"][row].as_py()
-
-
-def _where(recordings: Recordings, table: pa.Table, row: int) -> str:
-    file, number = _origin(table, row)
-    return f"{recordings.files[file]}, row {number}"
 
 
 def _bare(name: str) -> str:

@@ -4,10 +4,12 @@ Rows that outgrow memory are sorted in runs, which go to a temporary file in sma
 then read back in order of their first row: all that sorts before the next unread page is final.
 """
 
+import operator
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -15,8 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ...limits import check_size
+from ...units import converted
 from .. import names
-from ..samples import Recordings, Samples, numbered
+from ..samples import Recordings, Samples, numbered, with_column
 from ..tables.joining import joined
 
 RUN_BYTES = 64 << 20
@@ -40,6 +44,8 @@ class Sorter:
     like: Samples | None = None
     records: dict[str | tuple[str, str], int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
+    tags: dict[str, int] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     held: list[pa.Table] = field(default_factory=list)
     held_bytes: int = 0
     pages: list[Page] = field(default_factory=list)
@@ -47,7 +53,7 @@ class Sorter:
 
     def add(self, samples: Samples) -> None:
         self.like = self.like or samples
-        table = _conformed(samples, self.like)
+        table = self._conformed(samples, self.like)
         file = self.files.setdefault(samples.file, len(self.files))
         self.held.append(numbered(table, self._records(samples), file))
         self.held_bytes += self.held[-1].nbytes
@@ -58,7 +64,52 @@ class Sorter:
         assert self.like is not None
         ids = [key if isinstance(key, str) else key[1] for key in self.records]
         self.records.clear()
-        return Recordings(self.like, ids, list(self.files), self._merged())
+        like = replace(self.like, channels=tuple(self.tags or self.like.channels), units=self.units)
+        if self.spill is None:
+            return Recordings(like, ids, list(self.files), partial(_chunks, self._take_run()))
+        if self.held:
+            self._spill_run()
+        return Recordings(like, ids, list(self.files), partial(self._merged, self.spill))
+
+    def _conformed(self, samples: Samples, like: Samples) -> pa.Table:
+        """The table under the first file's names and units for the channels."""
+        clocks = {(s.timed, s.table["time"].type) for s in (samples, like)}
+        if len(clocks) > 1:
+            raise InputError(
+                f"{samples.file}: its times are not of the same kind as in {like.file}"
+            )
+        if samples.is_tagged and like.is_tagged:
+            return self._with_numbered_tags(samples)
+        spelled = (sorted(map(names.plain, s.channels)) for s in (samples, like))
+        if samples.is_tagged or like.is_tagged or operator.ne(*spelled):
+            raise InputError(
+                f"{samples.file}, row 1: has the channels {names.listed(samples.channels)}, "
+                f"but {like.file} has {names.listed(like.channels)}"
+            )
+        own = names.resolve(like.channels, samples.channels, samples.file, "--signal")
+        pairs = dict(zip(own, like.channels, strict=True))
+        table = samples.table.rename_columns({f"channel:{a}": f"channel:{pairs[a]}" for a in own})
+        for name, unit in samples.units.items():
+            if self.units.setdefault(pairs[name], unit) != unit:
+                column = f"channel:{pairs[name]}"
+                values = self._converted(table[column].to_numpy(), pairs[name], unit, samples.file)
+                table = with_column(table, column, values)
+        return table
+
+    def _with_numbered_tags(self, samples: Samples) -> pa.Table:
+        """A part numbers the tags that it has. Here they get their number among all."""
+        tag, value = samples.table["tag"].to_numpy(), samples.table["value"].to_numpy().copy()
+        for name, unit in samples.units.items():
+            if self.units.setdefault(name, unit) != unit:
+                own = tag == samples.channels.index(name)
+                value[own] = self._converted(value[own], name, unit, samples.file)
+        numbers = [self.tags.setdefault(name, len(self.tags)) for name in samples.channels]
+        check_size(samples.file, len(self.tags), 1)
+        table = with_column(samples.table, "tag", np.array(numbers, np.int32)[tag])
+        return with_column(table, "value", value)
+
+    def _converted(self, values: np.ndarray, channel: str, unit: str, file: str) -> np.ndarray:
+        return converted(values, unit, self.units[channel], f"{file}: {channel}")
 
     def _records(self, samples: Samples) -> np.ndarray | int:
         if samples.ids is None:
@@ -83,17 +134,13 @@ class Sorter:
             record, time = (page[name][:1].to_numpy()[0] for name in ("record", "time"))
             self.pages.append(Page(record, time, offset, self.spill.tell() - offset))
 
-    def _merged(self) -> Iterator[pa.Table]:
-        if self.spill is None:
-            yield from _chunks(self._take_run())
-            return
-        if self.held:
-            self._spill_run()
+    def _merged(self, spill: IO[bytes]) -> Iterator[pa.Table]:
+        self.held = []
         pages, step = sorted(self.pages), PAGES_PER_RUN // 4
         for start in range(0, len(pages), step):
             for page in pages[start : start + step]:
-                self.spill.seek(page.offset)
-                self.held.append(pa.ipc.open_stream(self.spill.read(page.size)).read_all())
+                spill.seek(page.offset)
+                self.held.append(pa.ipc.open_stream(spill.read(page.size)).read_all())
             run = self._take_run()
             final = len(run)
             if start + step < len(pages):
@@ -118,17 +165,3 @@ def _sorted(table: pa.Table) -> pa.Table:
 
 def _chunks(table: pa.Table) -> Iterator[pa.Table]:
     return (table[start : start + CHUNK_ROWS] for start in range(0, len(table), CHUNK_ROWS))
-
-
-def _conformed(samples: Samples, like: Samples) -> pa.Table:
-    """The table under the first file's names for the channels."""
-    if sorted(map(names.plain, samples.channels)) != sorted(map(names.plain, like.channels)):
-        raise InputError(
-            f"{samples.file}, row 1: has the channels {names.listed(samples.channels)}, "
-            f"but {like.file} has {names.listed(like.channels)}"
-        )
-    if (samples.timed, samples.table["time"].type) != (like.timed, like.table["time"].type):
-        raise InputError(f"{samples.file}: its times are not of the same kind as in {like.file}")
-    own = names.resolve(like.channels, samples.channels, samples.file, "--signal")
-    pairs = zip(own, like.channels, strict=True)
-    return samples.table.rename_columns({f"channel:{a}": f"channel:{b}" for a, b in pairs})

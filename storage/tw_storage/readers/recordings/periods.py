@@ -1,16 +1,22 @@
-"""Cut recordings by the calendar, and keep the place of each reading that is absent."""
+"""Cut recordings by the calendar. A series spans its whole period, whatever is absent."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ...errors import InputError
-from ..samples import Recordings
-from .cycles import Cuts, Grid, boundaries
+from ..samples import Recordings, boundaries
+from .cuts import Cuts, Grid
 
 UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M", "year": "Y"}
 INSTANT = np.timedelta64(1, "ns")
+OWN_PACE_READINGS = 9
+"""A period with fewer takes the pace of its record."""
+MOST_ROOM = (16, 2048)
+"""Absent readings get a sample each, up to this many for each reading or for each period."""
+JITTER = 0.1
 
 
 @dataclass
@@ -45,37 +51,60 @@ class ByPeriod:
             "period": begins.astype(wall.dtype),
         }
         ends = begins + np.array(span, f"m8[{UNITS[self.period]}]")
-        grid = _grid(time, edges, wall[starts] - begins, ends - INSTANT - wall[edges[1:] - 1])
+        before, after = wall[starts] - begins, ends - INSTANT - wall[edges[1:] - 1]
+        grid = self._grid(time, _paces(record, time, edges), edges, before, after)
         return [Cuts(starts, edges[1:], ids, edges[-1], columns=columns, grid=grid)]
 
+    def _grid(
+        self,
+        time: np.ndarray,
+        pace: np.ndarray,
+        edges: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+    ) -> Grid | None:
+        """Empty samples: for every absent reading at an even pace, or else at the period's ends.
 
-def _grid(
-    time: np.ndarray, edges: np.ndarray, before: np.ndarray, after: np.ndarray
-) -> Grid | None:
-    """Room for the absent readings of each period that has most of them, at an even pace.
+        `before` and `after` are the times that each period has before its first row and after its
+        last.
+        """
+        starts, lasts, counts, time = edges[:-1], edges[1:] - 1, np.diff(edges), time[: edges[-1]]
+        if not len(starts):
+            return None
+        slots, off_pace = np.divmod(time - time[starts].repeat(counts), pace.repeat(counts))
+        lead, trail = before // pace, after // pace
+        is_even = ~np.logical_or.reduceat(off_pace.astype(bool), starts)
+        is_even &= lead + slots[lasts] + trail < np.maximum(MOST_ROOM[0] * counts, MOST_ROOM[1])
+        # A reading that is due on the boundary may come a little early or late.
+        slack = JITTER if self.closed == "left" else -JITTER
+        lead = np.where(is_even, lead, (before / pace + slack).astype(int))
+        trail = np.where(is_even, trail, (after / pace - slack).astype(int))
 
-    `before` and `after` are the times that each period has before its first row and after its last.
-    """
-    starts, counts, time = edges[:-1], np.diff(edges), time[: edges[-1]]
-    if not len(starts):
-        return None
-    # A period's first row has no step, and neither has a period of one row.
-    steps = np.diff(time, prepend=time[0])
-    steps[starts] = np.iinfo(np.int64).max
-    step = np.minimum.reduceat(steps, starts)
-    since, pace = time - time[starts].repeat(counts), step.repeat(counts)
-    slots = (before // step).repeat(counts) + since // pace
-    sizes = slots[edges[1:] - 1] + 1 + after // step
-    even = ~np.logical_or.reduceat((since % pace).astype(bool), starts)
-    filled = even & (counts < sizes) & (sizes <= 2 * counts)
-    if not filled.any():
-        return None
+        within = np.where(
+            is_even.repeat(counts), slots, np.arange(len(time)) - starts.repeat(counts)
+        )
+        head, tail = (np.where(is_even, empty, empty > 0) for empty in (lead, trail))
+        sizes = head + within[lasts] + 1 + tail
+        if (sizes == counts).all():
+            return None
+        offsets = sizes.cumsum() - sizes
+        places = within + (offsets + head).repeat(counts)
+        slot = np.arange(sizes.sum()) - offsets.repeat(sizes)
+        times = (time[starts] - lead * pace).repeat(sizes) + slot * (pace * is_even).repeat(sizes)
+        times[offsets + sizes - 1] = time[lasts] + trail * pace
+        times[places] = time
+        return Grid(places, times, sizes)
 
-    sizes = np.where(filled, sizes, counts)
-    offsets, rows = sizes.cumsum() - sizes, np.arange(len(time))
-    places = np.where(filled.repeat(counts), slots, rows - starts.repeat(counts))
-    places += offsets.repeat(counts)
-    from_first = np.arange(sizes.sum()) - places[starts].repeat(sizes)
-    times = time[starts].repeat(sizes) + from_first * (step * filled).repeat(sizes)
-    times[places] = time
-    return Grid(places, times, sizes)
+
+def _paces(record: np.ndarray, time: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The usual time between readings in each period. A lone reading's outlasts any period."""
+    steps = pd.Series(np.diff(time, prepend=time[0])).where(np.diff(record, prepend=-1) == 0)
+    counts = np.diff(edges)
+    period = np.arange(len(counts)).repeat(counts)
+    # Not the median, which absent readings would double.
+    own, usual = (
+        some.groupby(key).quantile(0.25, interpolation="lower")
+        for some, key in ((steps[: edges[-1]], period), (steps, record))
+    )
+    usual = usual.fillna(pd.Timedelta(days=1000))[record[edges[:-1]]]
+    return np.where(counts >= OWN_PACE_READINGS, own, usual)

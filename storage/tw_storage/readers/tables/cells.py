@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -37,18 +37,37 @@ class Cells:
     rows: np.ndarray
     """The number of each row in the file."""
     decimal: str = "."
+    missing: tuple[str, ...] = ()
+    """The user's own words for a missing number."""
 
     @classmethod
     def of(cls, file: str, table: pa.Table, first_row: int) -> "Cells":
-        """From typed columns, with categories and string views as plain values."""
-        for index, kind in enumerate(table.schema.types):
-            if pa.types.is_dictionary(kind) or pa.types.is_string_view(kind):
-                plain = table[index].cast(getattr(kind, "value_type", pa.string()))
-                table = table.set_column(index, table.field(index).name, plain)
+        """From typed columns, as plain ones. A struct's fields become columns such as acc.x."""
+        while any(map(pa.types.is_struct, table.schema.types)):
+            table = table.flatten()
+        table = pa.table(list(map(_plain, table.columns)), table.column_names)
         return cls(file, table, first_row + np.arange(len(table)))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        return replace(self, table=self.table[rows], rows=self.rows[rows])
+
+    def column(self, name: str) -> Column:
+        """With the user's words for a missing number as empty cells."""
+        return self._blanked(self.table[name])
+
+    def is_filled(self, name: str) -> bool:
+        return (
+            kind_of(self.table[name]) in ("number", "time") and not is_blank(self.table[name]).all()
+        )
+
+    def _blanked(self, cells: Column) -> Column:
+        if not self.missing or not is_text(cells):
+            return cells
+        is_code = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self.missing))
+        return pc.if_else(is_code, None, cells)
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """The columns as (column, row), converted in one call: a table may have thousands."""
@@ -58,11 +77,11 @@ class Cells:
         chunks = [chunk for column in columns for chunk in column.chunks]
         numbers = self.converted(
             pa.chunked_array(chunks, columns[0].type),
-            lambda cells: to_numbers(cells, self.decimal),
+            lambda cells: to_numbers(self._blanked(cells), self.decimal),
             names,
             f"a number with {self.decimal!r} as its --decimal mark"
             if self.decimal == ","
-            else "a number",
+            else "a number; if it stands for a missing one, give it to --missing",
         )
         return numbers.reshape(len(names), len(self))
 
@@ -99,6 +118,28 @@ class Cells:
         return InputError(f"{self.file}, row {self.rows[index]}: {problem}")
 
 
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type))
+    if kind == pa.uuid():
+        return pa.chunked_array([[one and str(one) for one in column.to_pylist()]], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(pa.chunked_array([part.storage for part in column.chunks], kind.storage_type))
+    if (
+        pa.types.is_binary(kind)
+        or pa.types.is_large_binary(kind)
+        or pa.types.is_fixed_size_binary(kind)
+    ):
+        # Every block must spell its ids alike, so keys of a fixed size are never taken for text.
+        if not pa.types.is_fixed_size_binary(kind):
+            with suppress(pa.ArrowInvalid):
+                return column.cast(pa.string())
+        return pa.chunked_array([[(one or b"").hex() for one in column.to_pylist()]], pa.string())
+    wider = {pa.string_view(): pa.string(), pa.float16(): pa.float32()}
+    return column.cast(wider[kind]) if kind in wider else column
+
+
 def is_text(column: Column) -> bool:
     return column.type in (pa.string(), pa.large_string())
 
@@ -109,7 +150,7 @@ def kind_of(column: Column) -> Kind:
         return "list"
     if pa.types.is_temporal(column.type):
         return "time"
-    if pa.types.is_boolean(column.type) or pa.types.is_binary(column.type):
+    if pa.types.is_boolean(column.type):
         return "text"
     if not is_text(column):
         return "empty" if pa.types.is_null(column.type) else "number"

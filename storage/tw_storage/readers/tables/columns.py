@@ -1,8 +1,8 @@
 """The types of a table's time and user columns, settled once so that all its blocks agree."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 
@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ...options import ReadOptions
 from .. import names
 from .cells import (
     NUMBER,
@@ -23,7 +22,7 @@ from .cells import (
     share_matching,
     to_text,
 )
-from .times import CLOCK, ISO, spelling_of, to_times, to_wall_clock
+from .times import CLOCK, ISO, has_offset, spelling_of, to_dates, to_times, to_wall_clock
 
 COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 
@@ -42,6 +41,13 @@ class Table:
     header: bool = True
     ucr: bool = False
     """Whether, without a header, the first column is the label by convention."""
+    is_recording: bool = False
+    """Whether the format or its header shows that rows are samples."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    rate: float | None = None
+    """Of the samples, where the header gives it."""
+    spelling: str = ""
+    """What is unusual about how it is written, for people."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,9 @@ class Columns:
     """The columns that make up the time, each with its spelling unless it is no text date."""
     types: dict[str, str]
     """For each user column: 'text', 'number', 'native', or the spelling of its dates."""
+    has_offset: bool = False
+    frames: tuple[int, float] | None = None
+    """Where the time is a frame and a sub-frame: how many of these one has, and their rate."""
 
     @classmethod
     def of(
@@ -58,7 +67,7 @@ class Columns:
         first: Cells,
         time: Sequence[str],
         others: Sequence[str],
-        options: ReadOptions,
+        time_format: str | None,
     ) -> "Columns":
         def spelling(name: str) -> str:
             later = (block().table[name] for block in islice(table.blocks(), 1, None))
@@ -66,16 +75,21 @@ class Columns:
 
         def time_spelling(name: str) -> str | None:
             column = first.table[name]
-            if options.time_format and name == time[0]:
-                return options.time_format
+            if time_format and name == time[0]:
+                return time_format
             if is_text(column) and share_matching(column[:200], COMPACT_DATE) == 1:
                 return "%Y%m%d" if names.plain(name) == "date" else None
             return spelling(name) if is_text(column) and kind_of(column[:200]) != "number" else None
 
-        types = {name: _type_of(first.table[name], options.time_format) for name in others}
-        return cls({name: time_spelling(name) for name in time}, types)
+        types = {name: _type_of(first.column(name), time_format) for name in others}
+        frames = None
+        if time and names.plain(time[-1]) == names.SUB_FRAME:
+            count = int(np.nanmax(first.numbers(time[-1:]))) + 1
+            frames = count, table.rate or count
+        offset = any(has_offset(first.table[name]) for name in time)
+        return cls({name: time_spelling(name) for name in time}, types, offset, frames)
 
-    def time(self, cells: Cells, wall: bool = False) -> np.ndarray:
+    def time(self, cells: Cells, wall: bool = False, may_lack: bool = False) -> np.ndarray:
         """In UTC, or on the local clock."""
         parts = []
         for name, spelling in self.times.items():
@@ -84,12 +98,17 @@ class Columns:
                 if wall
                 else partial(to_times, spelling=spelling, decimal=cells.decimal)
             )
-            expected = "understood as a time; --time-format says how times are spelled"
+            expected = (
+                "understood as a time from 1678 to 2261; --time-format says how times are spelled"
+            )
             parts.append(cells.converted(cells.table[name], convert, [name], expected))
-            if (missing := ~np.isfinite(parts[-1])).any():
+            if (missing := ~np.isfinite(parts[-1])).any() and not may_lack:
                 raise cells.error(missing.argmax(), f"has no time in column {name}")
         if len(parts) == 1:
             return parts[0]
+        if self.frames:
+            (frame, sub_frame), (count, rate) = parts, self.frames
+            return ((frame - 1) * count + sub_frame) / rate
         date, clock = parts
         return date + np.round(clock * 1e9).astype("timedelta64[ns]")
 
@@ -104,7 +123,7 @@ def _type_of(column: Column, time_format: str | None) -> str:
     if kind_of(cells) == "time":
         try:
             spelling = time_format or spelling_of([cells], "")
-            to_times(cells, spelling)
+            to_dates(cells, spelling)
         except (InputError, ValueError):
             return "text"
         return "text" if spelling == CLOCK else spelling
@@ -122,13 +141,13 @@ def _convert(cells: Cells, name: str, kind: str) -> Column:
             return pc.ascii_trim_whitespace(column).cast(pa.int64())
         return pa.array(cells.numbers([name])[0])
     if kind != "native":
-        convert = partial(to_times, spelling=kind)
+        convert = partial(to_dates, spelling=kind)
         expected = "a date" if kind == ISO else f"a date like {kind}"
         return pa.array(cells.converted(column, convert, [name], expected))
     if pa.types.is_nested(column.type):
         raise InputError(f"{cells.file}: column {name} is nested; leave it to --ignore-columns")
     if pa.types.is_temporal(column.type):
-        return pa.array(to_times(column, None))
+        return pa.array(to_dates(column, None))
     if kind_of(column) == "number":
         exact = pa.types.is_integer(column.type) and not column.null_count
         return column if exact else pa.array(cells.numbers([name])[0])

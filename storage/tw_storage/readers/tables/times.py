@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from ...errors import InputError
-from .cells import Column, is_text, present, shown, to_numbers
+from .cells import Column, is_text, present, share_matching, shown, to_numbers
 
 ISO = "ISO8601"
 CLOCK = "clock"
@@ -33,7 +33,7 @@ def spelling_of(blocks: Iterable[Column], where: str) -> str:
         readings = {}
         for spelling in formats:
             with suppress(ValueError):
-                readings[spelling] = to_times(cells, spelling)
+                readings[spelling] = to_dates(cells, spelling)
         if len(readings) < 2:
             return next(iter(readings), formats[0])
         differing = np.flatnonzero(np.not_equal(*readings.values()))
@@ -46,10 +46,12 @@ def spelling_of(blocks: Iterable[Column], where: str) -> str:
     return formats[0] if formats else ISO
 
 
-def to_times(cells: Column, spelling: str | None, decimal: str = ".") -> np.ndarray:
-    """Dates as datetime64[ns] in UTC, and all else as float64; durations in seconds."""
+def to_times(
+    cells: Column, spelling: str | None, decimal: str = ".", unit: str = "ns"
+) -> np.ndarray:
+    """Dates as datetime64 in UTC, and all else as float64; durations in seconds."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        return cells.cast(pa.timestamp("ns")).to_numpy(zero_copy_only=False)
+        return cells.cast(pa.timestamp(unit)).to_numpy(zero_copy_only=False)
     if pa.types.is_duration(cells.type):
         return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if pa.types.is_time(cells.type):
@@ -64,9 +66,23 @@ def to_times(cells: Column, spelling: str | None, decimal: str = ".") -> np.ndar
         # Arrow is many times faster than pandas, on the commonest spellings.
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
-                return to_times(cells.cast(pa.timestamp("ns", zone)), None)
+                return to_times(cells.cast(pa.timestamp(unit, zone)), None, unit=unit)
     moments = pd.to_datetime(cells.to_pandas(), format=spelling, utc=True)
-    return moments.dt.tz_localize(None).dt.as_unit("ns").to_numpy()
+    return moments.dt.tz_localize(None).dt.as_unit(unit).to_numpy()
+
+
+def to_dates(cells: Column, spelling: str | None) -> np.ndarray:
+    """As `to_times`, for a user's column, in which 9999-12-31 is a common way to say never."""
+    try:
+        return to_times(cells, spelling)
+    except ValueError:
+        return to_times(cells, spelling, unit="us")
+
+
+def has_offset(cells: Column) -> bool:
+    if is_text(cells):
+        return share_matching(present(cells[:1]), OFFSET) > 0
+    return bool(getattr(cells.type, "tz", None))
 
 
 def to_wall_clock(cells: Column, spelling: str | None) -> np.ndarray:

@@ -2,28 +2,38 @@
 
 import numpy as np
 
-from ....options import ReadOptions
 from ... import names
+from ...smoothness import FEW_COLUMNS, ROUGH, SMOOTH, runs_down_the_columns, smoothness
+from ..cells import changes
+from . import tags
 from .headers import sample_columns
 from .layout import Form, Layout
-from .unassigned import FEW_COLUMNS, Unassigned
+from .unassigned import Unassigned
 
 TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
-CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg"}
+CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg", "tag"}
+GROUPINGS = ("group", "fold", "split")
+FEWEST_SAMPLES = 4
 
 
-def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
+def complete(layout: Layout, columns: Unassigned) -> None:
     index = {columns.kind(name): name for name in filter(names.is_index, columns.left)}
     columns.take(*filter(names.is_index, columns.left))
     # Setting these aside first spares a look at each of a wide table's thousands.
     groups = sample_columns(layout.signal or list(columns.left))
     numbered = columns.take(*(name for group in groups.values() for name in group))
-    if not options.id_column:
+    if "id_column" not in layout.stated:
         layout.ids = columns.take(names.first_named(columns.left, names.ID) or index.get("text"))
-    if not options.label_column:
+    if "label_column" not in layout.stated:
         layout.label = columns.take(_label(columns, has_signal=bool(layout.signal or groups)))
     if "time" in index:
         columns.left[index["time"]] = None
+    if "channel_column" not in layout.stated and layout.form in (None, "long") and not groups:
+        layout.tag = columns.take(tags.named_tag(columns, layout.signal or _measured(columns)))
+    if layout.chosen_tags and not layout.tag:
+        names.resolve(
+            layout.chosen_tags, columns.cells.table.column_names, columns.cells.file, "--signal"
+        )
 
     numeric = {*numbered, *_measured(columns)}
     signal = layout.signal or [name for name in columns.cells.table.column_names if name in numeric]
@@ -31,11 +41,13 @@ def complete(layout: Layout, columns: Unassigned, options: ReadOptions) -> None:
     if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
         groups = {}
     if lists := [name for name in layout.signal or columns.left if columns.kind(name) == "list"]:
-        _complete_lists(layout, columns, options, lists)
-    elif (layout.form or _form(layout, columns, groups, len(signal))) == "wide":
+        _complete_lists(layout, columns, lists)
+    elif (layout.form or _form(layout, columns, groups, signal)) == "wide":
         _complete_wide(layout, columns, groups or {"": signal})
     else:
-        _complete_long(layout, columns, options, signal)
+        if len(groups) == 1 and "layout" not in layout.stated and len(numbered) == len(signal):
+            _consider_columns(layout, names.plain(next(iter(groups))))
+        _complete_long(layout, columns, signal)
     columns.take(*layout.signal_columns)
     layout.others += columns.left
 
@@ -77,14 +89,52 @@ def _times(columns: Unassigned) -> list[str]:
     return [name for name in times if name != "T"] or times
 
 
-def _form(layout: Layout, columns: Unassigned, groups: dict[str, list[str]], count: int) -> Form:
-    prefixes, few = {*map(names.plain, groups)}, count < FEW_COLUMNS
-    if count < 2 or (prefixes and prefixes <= CHANNEL_PREFIXES):
+def _consider_columns(layout: Layout, prefix: str) -> None:
+    """Columns that are numbered alike may each be a series."""
+    if prefix in names.REPEAT:
+        layout.form = "columns"
+    elif prefix not in CHANNEL_PREFIXES and not layout.ids:
+        layout.hint = " (--layout columns makes each signal a series)"
+
+
+def _form(
+    layout: Layout, columns: Unassigned, groups: dict[str, list[str]], signal: list[str]
+) -> Form:
+    prefixes, few = {*map(names.plain, groups)}, len(signal) < FEW_COLUMNS
+    if len(signal) < 2 or layout.tag or (prefixes and prefixes <= CHANNEL_PREFIXES):
+        return "long"
+    if prefixes and prefixes <= {*names.REPEAT} and _times(columns) and not layout.ids:
         return "long"
     guess = _timed_form if _times(columns) else _untimed_form
-    if form := guess(layout, columns, prefixes, few):
+    form = guess(layout, columns, prefixes, few)
+    if form is None or (form == "wide" and prefixes - {"", *TIME_PREFIXES}):
+        form = _form_by_values(layout, columns, signal, form)
+    if form:
         return form
     raise columns.unclear_layout()
+
+
+def _form_by_values(
+    layout: Layout, columns: Unassigned, signal: list[str], by_names: Form | None
+) -> Form | None:
+    """V1, V2, ... may count a row's samples, or the sensors of a batch whose id repeats."""
+    values = columns.cells.numbers(signal[:500])
+    entities = [name for name in _entities(columns) if names.plain(name) not in GROUPINGS]
+    runs = [
+        np.split(values, edges, axis=1)
+        for name in layout.ids + entities
+        for edges in [changes(columns.cells.table[name])]
+        if FEWEST_SAMPLES * (len(edges) + 1) <= len(columns.cells)
+        if columns.determines(name, layout.label)
+    ]
+    if not runs:
+        is_bare = not (layout.ids or layout.label)
+        return None if is_bare and runs_down_the_columns(values.T) else by_names
+    batches = max(runs, key=len)
+    down, across = np.median([smoothness(batch) for batch in batches[:20]]), smoothness(values.T)
+    if down > SMOOTH and across < ROUGH:
+        return "long"
+    return by_names if down < SMOOTH and (across > ROUGH or len(batches) == 1) else None
 
 
 def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bool) -> Form | None:
@@ -118,10 +168,8 @@ def _untimed_form(
     return "long" if few and not prefixes else None
 
 
-def _complete_lists(
-    layout: Layout, columns: Unassigned, options: ReadOptions, lists: list[str]
-) -> None:
-    if not options.time_column:
+def _complete_lists(layout: Layout, columns: Unassigned, lists: list[str]) -> None:
+    if "time_column" not in layout.stated:
         layout.time = columns.take(next(filter(names.is_time, lists), None))
     layout.form = "list"
     layout.channels = {name: [name] for name in lists if name not in layout.time}
@@ -134,22 +182,32 @@ def _complete_wide(layout: Layout, columns: Unassigned, groups: dict[str, list[s
     layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()))}
 
 
-def _complete_long(
-    layout: Layout, columns: Unassigned, options: ReadOptions, signal: list[str]
-) -> None:
+def _complete_long(layout: Layout, columns: Unassigned, signal: list[str]) -> None:
     calendar = [name for name in columns.left if names.plain(name) in names.CALENDAR]
     signal = [name for name in signal if name not in calendar]
-    if not options.time_column:
+    if "time_column" not in layout.stated:
         layout.time = columns.take(*_time(columns) or calendar[-1:])
-    if not layout.ids and not options.id_column:
-        layout.ids = columns.take(*_id(columns, layout.time))
-    if not (layout.time or layout.signal or options.time_column) and len(signal) > 1:
-        _refuse_unnamed_time(columns, signal, layout.ids)
-    layout.form, layout.channels = "long", {name: [name] for name in signal}
+    signal = [name for name in signal if name not in layout.time]
+    if layout.tag:
+        layout.unit = columns.take(names.first_named(columns.of_kind("text"), tags.UNIT))
+        signal = [tags.value_column(columns, signal, has_time=bool(layout.time))]
+    if not layout.ids and "id_column" not in layout.stated:
+        # Text beside a tag describes the tag, and is no id.
+        layout.ids = columns.take(*_id(columns, [] if layout.tag else layout.time))
+    if not (layout.time or layout.signal or "time_column" in layout.stated) and len(signal) > 1:
+        layout.time = columns.take(_unnamed_time(columns, signal, layout.ids))
+        signal = [name for name in signal if name not in layout.time]
+    filled = [name for name in signal if columns.kind(name) == "number"]
+    if len(filled) == 1 and not (layout.tag or "channel_column" in layout.stated):
+        tags.refuse_unnamed_tag(columns, layout.ids)
+    layout.form, layout.channels = layout.form or "long", {name: [name] for name in signal}
 
 
 def _time(columns: Unassigned) -> list[str]:
     times = _times(columns)
+    sub_frame = names.first_named(columns.left, [names.SUB_FRAME])
+    if sub_frame and (frame := names.first_named(times, ["frame"])):
+        return [frame, sub_frame]
     dates = [name for name in times if columns.kind(name) == "time"]
     clocks = list(filter(columns.cells.is_clock, dates))
     if len(dates) == 2 and len(clocks) == 1:
@@ -176,13 +234,18 @@ def _id(columns: Unassigned, time: list[str]) -> list[str]:
     return varying or [name for name in entities if names.plain(name).endswith("_id")][:1]
 
 
-def _refuse_unnamed_time(columns: Unassigned, signal: list[str], ids: list[str]) -> None:
+def _unnamed_time(columns: Unassigned, signal: list[str], ids: list[str]) -> str | None:
     """A column that rises steadily through the first series is no signal to take unasked."""
     key = np.asarray(columns.cells.ids(ids) or np.zeros(len(columns.cells)))
-    for name, values in zip(signal, columns.cells.numbers(signal), strict=True):
+    numbered = {name for group in sample_columns(signal).values() for name in group}
+    for name in (name for name in signal if name not in numbered):
+        values = columns.values(name)
         steps = np.diff(np.sort(values[key == key[0]]))
         in_order = (np.diff(values[key == key[0]]) > 0).all()
         if len(steps) >= 4 and steps.min() > 0 and np.ptp(steps) <= in_order * steps.mean():
+            if names.plain(name).endswith("_time"):
+                return name
             raise columns.error(
                 f"column {name} may be the time; give --time-column {name} or --time-column none"
             )
+    return None

@@ -2,44 +2,50 @@
 
 import numpy as np
 
-from ....options import ReadOptions
+from ...smoothness import FEW_COLUMNS, runs_down_the_columns
 from .layout import Layout
-from .unassigned import FEW_COLUMNS, Unassigned
+from .unassigned import Unassigned
 
 
-def complete(layout: Layout, columns: Unassigned, options: ReadOptions, ucr: bool) -> None:
+def complete(layout: Layout, columns: Unassigned, ucr: bool) -> None:
     left = list(columns.left)
     outer = list(dict.fromkeys(left[:2] + left[-1:]))
     is_narrow = len(left) < FEW_COLUMNS
     dates = [name for name in outer if columns.kind(name) == "time"]
     if layout.form is None and (len(layout.signal or left) == 1 or (is_narrow and dates)):
         layout.form = "long"
-    if layout.form == "long" and not options.time_column:
+    is_long = layout.form in ("long", "columns")
+    if is_long and "time_column" not in layout.stated:
         layout.time = columns.take(*dates[:1] or _rising(columns, outer[:-1])[:1])
     layout.others = columns.take(*(name for name in dates if name in columns.left))
 
     for name in (name for name in outer if columns.kind(name) == "text"):
         is_unique = len(columns.cells) > 2 and not columns.repeats([name])
-        is_id = name == left[0] and (is_unique or layout.form == "long")
-        if is_id and not options.id_column:
+        is_id = name == left[0] and (is_unique or is_long)
+        if is_id and "id_column" not in layout.stated:
             layout.ids = columns.take(name)
-        elif not layout.label and not options.label_column:
+        elif not layout.label and "label_column" not in layout.stated:
             layout.label = columns.take(name)
         else:
             layout.others += columns.take(name)
     is_tall = len(columns.cells) > len(left)
     if layout.form is None and is_tall and _rising(columns, outer[:2]) == outer[:1]:
         raise columns.unclear_layout()
-    if not (layout.form == "long" or layout.label or layout.signal or options.label_column):
+    if not (is_long or layout.label or layout.signal or "label_column" in layout.stated):
         layout.label = columns.take(_label_among_numbers(columns, ucr))
-    if layout.form is None and is_narrow and not (layout.label or layout.ids):
+    is_bare = layout.form is None and not (layout.label or layout.ids)
+    if is_bare and (is_narrow or runs_down_the_columns(_block(layout, columns))):
         raise columns.unclear_layout()
 
-    if layout.form == "long":
+    if is_long:
         numbers = layout.signal or columns.of_kind("number")
         layout.channels = {name: [name] for name in numbers}
     else:
         layout.form, layout.channels = "wide", {"0": layout.signal or list(columns.left)}
+
+
+def _block(layout: Layout, columns: Unassigned) -> np.ndarray:
+    return columns.cells.numbers((layout.signal or list(columns.left))[:500]).T
 
 
 def _rising(columns: Unassigned, candidates: list[str]) -> list[str]:

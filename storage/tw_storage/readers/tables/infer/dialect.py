@@ -3,23 +3,26 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from ....errors import InputError
 from ....limits import check_size
-from ....options import ReadOptions
 from ... import names
-from ..cells import MISSING, NUMBER, TIME_LIKE
+from ..cells import TIME_LIKE
+from .heading import Heading, find_heading, is_value, is_word
 
 # In a tie commas lose, since they may be decimal marks between semicolons or tabs.
 DELIMITERS = "\t;|,"
 ONE_CELL = re.compile(r'"[^"]*"|\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4} \d\d?:[\d:.]+( [AP]M)?')
 """Quoted text, or a date with its time of day, is no evidence of a delimiter."""
-HEAD_LINES = 50
+HEAD_LINES = 500
+"""An instrument may list hundreds of settings above its table."""
 HEAD_CHARACTERS = 1 << 17
+BODY_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -30,61 +33,81 @@ class Dialect:
     names: tuple[str, ...]
     skipped: int
     """Lines before the first row of data."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    rate: float | None = None
+
+    def __str__(self) -> str:
+        """Only what differs from a plain CSV file."""
+        notes = {
+            "no header": not self.header,
+            "decimal commas": self.decimal == ",",
+            f"data from line {self.skipped + 1}": self.skipped > self.header,
+        }
+        return "; ".join(note for note, holds in notes.items() if holds)
 
 
-def find_dialect(file: str, text: str, options: ReadOptions) -> Dialect:
+def find_dialect(
+    file: str, text: str, header: bool | None, decimal: str | None, delimiter: str | None = None
+) -> Dialect:
+    """Finds what is not given."""
     lines = _head(text)
-    delimiter = _delimiter(lines)
-    rows = [_fields(line, delimiter) for line in lines]
+    delimiter = delimiter or _delimiter(lines)
+    rows = [cells_of(line, delimiter) for line in lines]
     if not any(map(any, rows)):
         raise InputError(f"{file}: is empty")
-    top = _top_row(rows)
-    check_size(file, 1, len(rows[top]) - 1)
-    body = [row for row in rows[top + 1 :] if any(row)]
-    header = _is_header(file, rows[top], body) if options.header is None else options.header
-    if header:
-        columns = _column_names(file, rows[top])
-    else:
-        columns = list(map(str, range(len(rows[top]))))
-        _refuse_lost_header(file, rows[:top], len(columns))
-    decimal = options.decimal or _decimal(file, delimiter, body if header else rows[top:])
-    return Dialect(delimiter, decimal, header, tuple(columns), top + header)
+    check_size(file, 1, max(map(len, rows)) - 1)
+    heading = None if header is False else find_heading(rows)
+    if heading is None:
+        top = _top_row(rows)
+        body = [row for row in rows[top + 1 :] if any(row)][:BODY_LINES]
+        if _is_header(file, rows[top], body) if header is None else header:
+            heading = Heading(rows[top], top + 1)
+        else:
+            _refuse_lost_header(file, rows[:top], len(rows[top]))
+            columns = tuple(map(str, range(len(rows[top]))))
+            return Dialect(
+                delimiter, decimal or _decimal(file, delimiter, rows[top:]), False, columns, top
+            )
+    decimal = decimal or _decimal(file, delimiter, rows[heading.rows :])
+    columns = column_names(file, heading.names)
+    return Dialect(delimiter, decimal, True, columns, heading.rows, heading.units, heading.rate)
 
 
 def _head(text: str) -> list[str]:
     """The first lines: a few if they are very long."""
-    lines = (match[0] for match in re.finditer(r"(?m)^.*", text))
-    head = list(islice(lines, 8))
-    if sum(map(len, head)) < HEAD_CHARACTERS:
-        head += islice(lines, HEAD_LINES)
+    head: list[str] = []
+    for match in islice(re.finditer(r"(?m)^.*", text), HEAD_LINES):
+        if len(head) >= 8 and match.start() > HEAD_CHARACTERS:
+            break
+        head.append(match[0])
     return head
 
 
-def _fields(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         line = " ".join(line.split())
     if '"' not in line:
-        return [field.strip() for field in line.split(delimiter)]
+        return [cell.strip() for cell in line.split(delimiter)]
     fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [field.strip() for field in fields]
+    return [cell.strip() for cell in fields]
 
 
 def _delimiter(lines: list[str]) -> str:
     """The one that cuts the most lines into equally many cells."""
-    bare = [ONE_CELL.sub("_", line).strip(" ") for line in lines if line.strip()]
+    filled = [line for line in lines if line.strip()]
+    ends = filled[:BODY_LINES] + filled[BODY_LINES:][-BODY_LINES:]
+    bare = [ONE_CELL.sub("_", line).strip(" ") for line in ends]
+    # What stands above the table may be written otherwise.
+    last = bare[-max(len(bare) // 3, 8) :]
 
     def agreeing(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in bare if delimiter in line)
         return max(counts.values(), default=0)
 
-    common = [d for d in DELIMITERS + " " if sum(d in line for line in bare) > len(bare) / 2]
+    common = [d for d in DELIMITERS + " " if sum(d in line for line in last) > len(last) / 2]
     return (
         " " if common == [" "] else max((d for d in common if d != " "), key=agreeing, default=",")
     )
-
-
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER.search(cell) or TIME_LIKE.search(cell))
 
 
 def _top_row(rows: list[list[str]]) -> int:
@@ -98,25 +121,25 @@ def _top_row(rows: list[list[str]]) -> int:
         is_full = len(row) == width and all(
             cell or not needed for cell, needed in zip(row[1:], used[1:], strict=True)
         )
-        if is_full or sum(map(_is_value, row)) > sum(map(bool, row)) / 2:
+        if is_full or sum(map(is_value, row)) > sum(map(bool, row)) / 2:
             return index
     return rows.index(filled[0])
 
 
 def _is_header(file: str, row: list[str], body: list[list[str]]) -> bool:
-    words = [i for i, cell in enumerate(row) if cell.lower() not in MISSING and not _is_value(cell)]
+    words = [i for i, cell in enumerate(row) if is_word(cell)]
     numbers = _numbers(row)
-    if not any(map(_is_value, row)):
+    if not any(map(is_value, row)):
         return bool(words)
     if _count_times(row) > 2:
         return not body or _count_times(body[0]) <= 2
     # One word amid numbers is a spoilt cell. Names come first, or beside numbers that count.
-    first_value = next(index for index, cell in enumerate(row) if _is_value(cell))
+    first_value = next(index for index, cell in enumerate(row) if is_value(cell))
     is_spoilt = len(numbers) > len(words) and not _is_ramp(numbers)
     for index in (index for index in words if index < first_value or not is_spoilt):
         name, below = row[index], [other[index] for other in body if index < len(other)]
         is_known = names.is_entity(name) or names.is_time(name) or names.plain(name) in names.LABEL
-        if (is_known and name not in below) or (below and all(map(_is_value, below))):
+        if (is_known and name not in below) or (below and all(map(is_value, below))):
             return True
     others = [_numbers(other) for other in body[:4]]
     if _is_ramp(numbers) and not any(map(_is_ramp, others[:1])):
@@ -158,8 +181,8 @@ def _refuse_lost_header(file: str, above: list[list[str]], width: int) -> None:
             )
 
 
-def _column_names(file: str, row: list[str]) -> list[str]:
-    columns = [name or f"Unnamed: {index}" for index, name in enumerate(row)]
+def column_names(file: str, row: list[str]) -> tuple[str, ...]:
+    columns = tuple(name or f"Unnamed: {index}" for index, name in enumerate(row))
     name, count = Counter(columns).most_common(1)[0]
     if count > 1:
         raise InputError(f"{file}: the header names {count} columns {name!r}")

@@ -10,8 +10,6 @@ from ... import names
 from ..cells import Cells, Kind, is_blank, kind_of, share_matching
 
 KIND_ROWS = 500
-FEW_COLUMNS = 8
-"""Fewer columns than this are more likely channels than samples."""
 
 
 class Unassigned:
@@ -19,6 +17,7 @@ class Unassigned:
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
+        self._head = cells[:KIND_ROWS]
         self.left = dict.fromkeys(cells.table.column_names)
         self._kinds: dict[str, Kind] = {}
 
@@ -34,7 +33,7 @@ class Unassigned:
 
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:
-            self._kinds[name] = kind_of(self.cells.table[name][:KIND_ROWS])
+            self._kinds[name] = kind_of(self._head.column(name))
         return self._kinds[name]
 
     def of_kind(self, *kinds: Kind) -> list[str]:
@@ -73,6 +72,6 @@ class Unassigned:
 
     def unclear_layout(self) -> InputError:
         return self.error(
-            "a row may be a series, or one sample of several channels; "
-            "give --layout wide or --layout long"
+            "a row may be a series, or one sample of several channels or series; "
+            "give --layout wide, --layout long or --layout columns"
         )

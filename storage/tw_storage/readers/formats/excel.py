@@ -1,0 +1,74 @@
+"""Workbooks. A sheet is read as the text that it would be saved as, at full precision."""
+
+import csv
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from io import StringIO
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from ...errors import InputError
+from ...options import ReadOptions
+from ...parallel import Run
+from .. import names
+from ..files import File
+from ..parts import Part
+from ..tables.columns import Table
+from ..tables.infer.dialect import find_dialect
+from ..tables.reading import read_table
+from ..text import Lines
+from .delimited import text_table
+
+
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
+    return read_table(open_table(file, options), options, map)
+
+
+def open_table(file: File, options: ReadOptions) -> Table:
+    try:
+        rows = _rows(file, options.sheet)
+    except CalamineError as error:
+        raise ValueError(error) from error
+    csv.writer(text := StringIO(), lineterminator="\n", delimiter=";").writerows(
+        map(_spelled, row) for row in rows
+    )
+    lines = Lines(text.getvalue(), 1)
+    dialect = find_dialect(file.name, lines.text, options.header, options.decimal, ";")
+    return text_table(file.name, dialect, lambda: iter([lines]), len(rows))
+
+
+def _rows(file: File, asked: str | None) -> list[list[Any]]:
+    with (
+        file.open() as stream,
+        CalamineWorkbook.from_filelike(stream) as book,
+    ):
+        chosen = names.resolve(filter(None, [asked]), book.sheet_names, file.name, "--sheet") or [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+        sheets = {
+            name: sheet
+            for name in chosen
+            if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+        }
+        if len(sheets) > 1:
+            raise InputError(
+                f"{file.name}: has the sheets {names.listed(sheets)}; name one with --sheet"
+            )
+        rows: list[list[Any]] = []
+        for sheet in sheets.values():
+            # Empty rows above the table stay, so that messages count rows as the sheet does.
+            rows = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
+        return rows
+
+
+def _spelled(cell: Any) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, date) and not isinstance(cell, datetime):
+        cell = datetime.combine(cell, time())
+    return " ".join(str(cell).splitlines())

@@ -1,0 +1,144 @@
+"""Cut recordings at events: a window around each, or from its start to its end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...errors import InputError
+from ...spacing import holes, since
+from ..samples import Events, Recordings, boundaries
+from .cuts import Cuts
+
+
+def until_next(events: Events, by_label: bool = False) -> Events:
+    """Each event ends where the next begins, or the next with its label."""
+    at = pd.Series(events.at)
+    following = at.groupby(events.labels).shift(-1) if by_label else at.shift(-1)
+    return replace(events, until=following.to_numpy())
+
+
+class Timeline:
+    """The times of some rows of one record, counted from the first."""
+
+    def __init__(self, time: np.ndarray, step: float) -> None:
+        self.elapsed = since(time, time[0])
+        steps = np.diff(self.elapsed)
+        self.step = step or (float(np.median(steps)) if len(steps) else 0.0)
+        # A row stands for the time half way to its neighbours, but not for that in a hole.
+        reach = np.where(holes(steps[None])[0], self.step, steps) / 2
+        self._begins = self.elapsed - np.append(self.step / 2, reach)
+        self._ends = self.elapsed + np.append(reach, self.step / 2)
+
+    def row(self, times: np.ndarray) -> np.ndarray:
+        """The row that stands for each time, or else the next one."""
+        return np.searchsorted(self._ends, times, "right")
+
+    def covers(self, times: np.ndarray) -> np.ndarray:
+        begins = np.append(self._begins, np.inf)[self.row(times)]
+        return times >= begins - 1e-6 * self.step
+
+
+@dataclass
+class AtEvents:
+    """Only whole cycles are kept: none that begins or ends outside the record, or in a hole."""
+
+    recordings: Recordings
+    events: Mapping[str, Events]
+    """Without a window, they have their ends."""
+    window: tuple[float, float] | None
+    description: str
+    kept: int = 0
+    # The record being cut, which may span chunks:
+    record: int = -1
+    waiting: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    step: float = 0.0
+
+    def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
+        record, time = table["record"].to_numpy(), table["time"].to_numpy()
+        cuts = []
+        for start, stop in pairwise(boundaries(record)):
+            name = self.recordings.names[record[start]]
+            if not (events := self.events.get(name)):
+                none = np.empty(0, np.intp)
+                cuts.append(Cuts(none, none, [], stop))
+                continue
+            if record[start] != self.record:
+                self.record, self.step = record[start], 0.0
+                self.waiting = np.flatnonzero(pd.notna(events.at if self.window else events.until))
+            complete, rows_before = final or stop < len(table), 0 if start else offset
+            cuts.append(self._cut(name, time[start:stop], start, rows_before, complete))
+        return cuts
+
+    def _cut(self, name: str, time: np.ndarray, first: int, offset: int, complete: bool) -> Cuts:
+        line, events = Timeline(time, self.step), self.events[name][self.waiting]
+        self.step = line.step
+        anchors, inside = self._rows(events.at, events, time, line, offset)
+        if self.window:
+            # Whole steps either side give every window of an even recording the same length.
+            step = self.step or 1.0
+            before, after = (round(side / step) * step for side in self.window)
+            centre = line.elapsed[anchors.clip(0, len(time) - 1)]
+            starts = np.searchsorted(line.elapsed, centre - before - step / 2)
+            stops = np.searchsorted(line.elapsed, centre + after - step / 2)
+            inside &= line.covers(centre - before) & line.covers(centre + after - step)
+        else:
+            assert events.until is not None
+            before, starts = 0.0, anchors
+            stops, ends_inside = self._rows(events.until, events, time, line, offset, is_end=True)
+            inside &= ends_inside
+        # A cycle that reaches the last row may go on in the next chunk.
+        waits = (np.maximum(anchors, stops) >= len(time)) & (anchors >= 0) & (not complete)
+        kept = np.flatnonzero(inside & ~waits & (stops > starts))
+        numbers, self.waiting = self.waiting[kept], self.waiting[waits]
+        self.kept += len(kept)
+        earliest = line.elapsed[anchors[waits].min(initial=len(time) - 1)]
+        needed = max(int(np.searchsorted(line.elapsed, earliest - before - self.step)) - 1, 0)
+
+        events, anchors = events[kept], anchors[kept]
+        columns = {"record": np.full(len(kept), name, object), "position": anchors + offset}
+        for key, column in events.columns.items():
+            columns[f"user_{key}" if key in columns else key] = column
+        return Cuts(
+            first + starts[kept],
+            first + stops[kept],
+            [f"{name}:{mark}" for mark in self._marks(name, numbers, time[anchors])],
+            first + (len(time) if complete else needed),
+            first + anchors,
+            events.labels,
+            columns,
+        )
+
+    def _rows(
+        self,
+        at: np.ndarray,
+        events: Events,
+        time: np.ndarray,
+        line: Timeline,
+        offset: int,
+        is_end: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The row of each moment, and whether it was recorded. An end is the row after the last."""
+        if events.in_samples:
+            rows = at.astype(np.int64) - offset
+            return rows, (rows >= 0) & (rows < len(time) + is_end)
+        if at.dtype.kind != time.dtype.kind or not self.recordings.like.timed:
+            raise InputError(
+                f"{self.recordings.names[self.record]}: its times are not of the same kind as the "
+                "events'; give the events a column 'sample' that counts from 0"
+            )
+        elapsed = since(at, time[0])
+        rows = np.where(elapsed < -line.step / 2, -1, line.row(elapsed))
+        return rows, line.covers(elapsed - is_end * line.step)
+
+    def _marks(self, name: str, numbers: np.ndarray, times: np.ndarray) -> list[str]:
+        """What tells a record's cycles apart. Dates stay unique when later files go on with it."""
+        if times.dtype.kind != "M":
+            return list(map(str, numbers))
+        at = self.events[name].at
+        earlier = numbers - np.searchsorted(at, at[numbers])
+        moments = zip(times.astype("M8[ms]"), earlier, strict=True)
+        return [f"{moment}/{count + 1}" if count else str(moment) for moment, count in moments]

@@ -1,0 +1,64 @@
+"""The rows of recordings that become series."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from ..samples import Recordings, boundaries
+
+
+class Grid(NamedTuple):
+    """Series that have more samples than rows, laid end to end."""
+
+    places: np.ndarray
+    """The sample that each row is."""
+    times: np.ndarray
+    lengths: np.ndarray
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        samples = np.full(len(self.times), np.nan, values.dtype)
+        samples[self.places] = values
+        return samples
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Row ranges of a table that become series."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    ids: list[str]
+    needed_from: int
+    """Rows from here on belong to series that the next chunk finishes."""
+    anchors: np.ndarray | None = None
+    """Each event's row, whose facts its cycle takes. None: facts must hold for all of a series."""
+    labels: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    grid: Grid | None = None
+
+
+class Cutter(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
+        """`offset` rows of the first record came before the table. Unless `final`, more follow."""
+
+
+@dataclass
+class Whole:
+    """Each record is one series."""
+
+    recordings: Recordings
+    description: str = ""
+
+    def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
+        record = table["record"].to_numpy()
+        edges = boundaries(record)[: None if final else -1]
+        files, names = set(self.recordings.files), self.recordings.names
+        ids = [names[index] for index in record[edges[:-1]].tolist()]
+        ids = [f"{name}:0" if name in files else name for name in ids]
+        return [Cuts(edges[:-1], edges[1:], ids, edges[-1])]

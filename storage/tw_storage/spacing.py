@@ -1,0 +1,71 @@
+"""Samples at uneven times: where their holes are, and their values at other times."""
+
+import numpy as np
+
+HOLE_STEPS = (2.5, 10)
+"""How many usual steps make a hole: where the pace is steady, and however much it scatters."""
+MOST_GROWTH = 8
+"""An even grid has at most this many times the samples of its series, unless it is small."""
+SMALL_GRID = 256
+
+
+def since(times: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """In seconds for dates, and otherwise in the times' own unit."""
+    elapsed = times - origin
+    return elapsed / np.timedelta64(1, "s") if elapsed.dtype.kind == "m" else elapsed
+
+
+def is_uneven(times: np.ndarray) -> np.ndarray:
+    """For which series start, end and length do not say it all. Times past the end are missing."""
+    if times.shape[1] < 3:
+        return np.zeros(len(times), bool)
+    steps = np.diff(times)
+    least, most = np.fmin.reduce(steps, axis=1), np.fmax.reduce(steps, axis=1)
+    return most - least > most / 10_000
+
+
+def holes(steps: np.ndarray) -> np.ndarray:
+    """Which steps (series, step) are too long to draw a line across. They are padded with NaN.
+
+    A step is measured against those around it too, so that a slower pace is no run of holes.
+    """
+    if not steps.size or not np.fmax.reduce(steps, None) > 2 * np.fmin.reduce(steps, None):
+        return np.zeros(steps.shape, bool)
+    low, usual, high = _quartiles(steps)
+    around = np.pad(steps, [(0, 0), (3, 3)], constant_values=np.nan)
+    around = np.where(np.isnan(around), usual, around)
+    a, b, c = around[:, :-2], around[:, 1:-1], around[:, 2:]
+    median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    pace = np.maximum(np.maximum(median[:, :-4], median[:, 4:]), usual)
+    return steps > pace * np.clip(HOLE_STEPS[0] * high / low, *HOLE_STEPS)
+
+
+def values_at(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """The signal (series, channel, sample) at the times `wanted` (series, k).
+
+    Lines join the samples, which lie at `elapsed` (series, sample), except across a hole.
+    """
+    samples = np.arange(elapsed.shape[1])
+    position = np.empty(wanted.shape)
+    for row, count in enumerate(np.count_nonzero(~np.isnan(elapsed), axis=1)):
+        position[row] = np.interp(
+            wanted[row], elapsed[row, :count], samples[:count], np.nan, np.nan
+        )
+    outside = np.isnan(position)
+    # A time that is a sample's, but for rounding, must not read the sample's neighbour.
+    position = np.where(abs(position - position.round()) < 1e-6, position.round(), position)
+    position[outside] = 0
+    before, after = np.floor(position).astype(np.intp), np.ceil(position).astype(np.intp)
+    in_hole = np.take_along_axis(np.pad(holes(np.diff(elapsed)), [(0, 0), (0, 1)]), before, 1)
+    weight = np.where(outside | (in_hole & (after > before)), np.nan, position - before)
+    left, right = (np.take_along_axis(signal, at[:, None], 2) for at in (before, after))
+    with np.errstate(invalid="ignore"):
+        line = left + (right - left) * weight[:, None].astype(signal.dtype)
+    return np.where(weight[:, None] == 0, left, line)
+
+
+def _quartiles(steps: np.ndarray) -> np.ndarray:
+    """(3, series, 1). Each is one of the steps, so that a steady pace comes out exactly."""
+    last = np.maximum(np.count_nonzero(~np.isnan(steps), axis=1, keepdims=True) - 1, 0)
+    ranks = (last * np.array([0.25, 0.5, 0.75])).astype(np.intp)
+    return np.take_along_axis(np.sort(steps), ranks, 1).T[:, :, None]
