@@ -90,8 +90,7 @@ def beside_spm1d(name: str, ds: xr.Dataset) -> Iterator[Row]:
     from spm1d.stats import nonparam
 
     found, student = (
-        tw.compare(ds, "label", equal_variances=equal).isel(pair=0, channel=0)
-        for equal in (False, True)
+        tw.compare(ds, "label", robust=robust).isel(pair=0, channel=0) for robust in (True, False)
     )
     in_first = ds.label.values == found["first"].item()
     # A warp's ends are fixed, and spm1d cannot test what does not vary.
@@ -102,10 +101,11 @@ def beside_spm1d(name: str, ds: xr.Dataset) -> Iterator[Row]:
         np.random.seed(0)  # noqa: NPY002 (spm1d draws from the global generator.)
         curves = curves[:, inner].astype(float)
         theirs = nonparam.ttest2(curves[in_first], curves[~in_first])
-        theirs = theirs.inference(0.05, two_tailed=True, iterations=10_000)
+        iterations = 10_000 if theirs.nPermUnique > 10_000 else -1
+        theirs = theirs.inference(0.05, two_tailed=True, iterations=iterations)
         t, beyond = found[f"{aspect}_t"].values[inner], abs(theirs.z) > np.max(theirs.zstar)
         detail = f"{beyond.sum()} points differ for spm1d"
-        for option, ours in {"by default": found, "with equal variances": student}.items():
+        for option, ours in {"by default": found, "without robust": student}.items():
             differs = ours[f"{aspect}_p"].values[inner] <= 0.05
             p, disputed = ours[f"p_{aspect}"].item(), np.sum(differs != beyond)
             detail += f"; {option}, {disputed} disagree, and p = {p:.2g}"

@@ -150,7 +150,7 @@ def compare(
     by: str,
     unit: str | None = None,
     alpha: float = 0.05,
-    equal_variances: bool = False,
+    robust: bool = True,
     permutations: int = 4999,
     curves: bool = False,
     plot: str | None = None,
@@ -163,7 +163,7 @@ def compare(
         by: The column whose values are the groups.
         unit: The column of independent units. Default: one such as subject, or else each series.
         alpha: The family-wise error rate of the stretches and bands.
-        equal_variances: Use Student's t alone. By default a difference must hold with Welch's too.
+        robust: Allow for unequal variances, and for what alignment leaves of a delay.
         permutations: How many relabellings.
         curves: Give the differences, bands, effects and p-values at every point.
         plot: Also draw them, in a .png, .pdf or .svg file.
@@ -181,7 +181,7 @@ def compare(
             by,
             unit=unit,
             alpha=alpha,
-            equal_variances=equal_variances,
+            robust=robust,
             permutations=permutations,
         )
     table = found if curves else tw_storage.stretches(found)

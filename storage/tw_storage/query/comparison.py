@@ -12,13 +12,15 @@ from scipy.ndimage import find_objects, label
 from ..errors import InputError
 from .averages import natural_order
 from .circular import refuse_predicted, refuse_separated
-from .permutation import contrast
+from .permutation import Contrast, contrast
 from .timing import time_unit
 from .units import Units, likely_unit, unit_means
 
 _PERMUTATIONS_PER_PAIR = 200
 _ROUNDINGS = 8
 """Values that are this many roundings apart count as equal."""
+_REMNANT = 0.5
+"""The share of the largest delay between two groups that alignment may have left anywhere."""
 _AT_PEAK = ("difference", "lower", "upper", "effect")
 
 
@@ -28,7 +30,7 @@ def compare(
     *,
     unit: str | None = None,
     alpha: float = 0.05,
-    equal_variances: bool = False,
+    robust: bool = True,
     permutations: int = 4999,
     random_state: int = 0,
 ) -> xr.Dataset:
@@ -48,8 +50,8 @@ def compare(
         unit: The column of independent units. Each counts once, and groups that share units are
             paired. Default: a column such as subject, patient or record; else each series.
         alpha: The family-wise error rate of the stretches and bands.
-        equal_variances: Use Student's t alone, as spm1d does. By default a difference must hold
-            with Welch's t too.
+        robust: Allow for unequal variances, and for what alignment leaves of a difference in
+            timing. False gives the plain test with Student's t, as in spm1d.
         permutations: How many relabellings. Many groups get more.
         random_state: Seeds the relabellings.
     """
@@ -72,12 +74,12 @@ def compare(
     test = partial(
         contrast,
         alpha=alpha / len(pairs),
-        equal_variances=equal_variances,
+        equal_variances=not robust,
         permutations=permutations,
         random=random,
     )
     found = xr.concat(
-        [_compare_pair(units, pair, unit, ds.aligned.dtype, test) for pair in pairs],
+        [_compare_pair(ds, units, pair, test, robust) for pair in pairs],
         "pair",
         coords="all",
     )
@@ -92,7 +94,7 @@ def compare(
 
 
 def _compare_pair(
-    units: Units, pair: tuple[str, str], unit: str, dtype: np.dtype, test: partial
+    ds: xr.Dataset, units: Units, pair: tuple[str, str], test: partial, robust: bool
 ) -> xr.Dataset:
     first, second = (np.flatnonzero(units.group == group) for group in pair)
     n_units = len(np.union1d(units.unit[first], units.unit[second]))
@@ -101,20 +103,35 @@ def _compare_pair(
         first, second = first[at[0]], second[at[1]]
     if min(len(first), len(second)) < 2:
         where = "is in both" if paired else "is in one of"
-        advice = "" if unit == "series_id" else "; if series are independent, the unit is series_id"
+        advice = (
+            ""
+            if units.column == "series_id"
+            else "; if series are independent, the unit is series_id"
+        )
         raise InputError(
-            f"only one {unit} {where} {pair[0]!r} and {pair[1]!r}, and a test takes two{advice}"
+            f"only one {units.column} {where} {pair[0]!r} and {pair[1]!r}, "
+            f"and a test takes two{advice}"
         )
 
-    def test_on(values: np.ndarray, dtype: np.dtype | type) -> dict[str, np.ndarray]:
+    def test_on(
+        values: np.ndarray, dtype: np.dtype | type, bias: np.ndarray | float = 0.0
+    ) -> Contrast:
         precision = _ROUNDINGS * np.finfo(dtype).eps
-        return vars(test(values[first], values[second], paired=paired, precision=precision))
+        return test(values[first], values[second], paired=paired, precision=precision, bias=bias)
+
+    # The duration is one more point of the timing, so that the two share one error rate.
+    timing = test_on(np.hstack([units.timing, units.duration]), np.float32)
+    bias = (
+        _left_by_alignment(timing, units.aligned[[*first, *second]], ds.time.values)
+        if robust
+        else 0.0
+    )
+    amplitude = test_on(units.aligned.reshape(len(units.aligned), -1), ds.aligned.dtype, bias)
 
     found = xr.Dataset()
-    for name, curve in test_on(units.aligned.reshape(len(units.aligned), -1), dtype).items():
+    for name, curve in vars(amplitude).items():
         found[f"amplitude_{name}"] = ("channel", "time"), curve.reshape(units.aligned.shape[1:])
-    # The duration is one more point of the timing, so that the two share one error rate.
-    for name, curve in test_on(np.hstack([units.timing, units.duration]), np.float32).items():
+    for name, curve in vars(timing).items():
         found[f"timing_{name}"], found[f"duration_{name}"] = ("time", curve[:-1]), curve[-1]
     own_time = (units.timing * units.duration)[np.concatenate([first, second])].mean(axis=0)
     return found.assign(
@@ -124,6 +141,23 @@ def _compare_pair(
         n_unpaired=(n_units - len(shared)) * paired,
         paired=paired,
     ).assign_coords(pair=" vs ".join(pair), first=pair[0], second=pair[1])
+
+
+def _left_by_alignment(
+    timing: Contrast, aligned: np.ndarray, time: np.ndarray
+) -> np.ndarray | float:
+    """The difference in amplitude at each point that a remnant of the groups' delay would make.
+
+    No alignment is exact, and with enough data a remnant of any size shows on the flanks of a wave.
+    """
+    if not ((timing.lower > 0) | (timing.upper < 0))[:-1].any():
+        return 0.0
+    shift = _REMNANT * np.nanmax(abs(timing.difference[:-1]))
+    means = np.ma.masked_invalid(aligned).mean(axis=0).filled(np.nan)
+    change = [
+        np.interp(time + shift / 2, time, x) - np.interp(time - shift / 2, time, x) for x in means
+    ]
+    return np.nan_to_num(np.abs(change)).ravel()
 
 
 def summary(comparison: xr.Dataset) -> list[str]:

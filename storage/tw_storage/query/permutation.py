@@ -5,7 +5,7 @@ the family-wise error (Westfall and Young 1993; Nichols and Holmes 2002).
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -131,6 +131,7 @@ def contrast(
     *,
     paired: bool,
     equal_variances: bool = False,
+    bias: np.ndarray | float = 0.0,
     precision: float,
     alpha: float,
     permutations: int,
@@ -139,7 +140,8 @@ def contrast(
     """Compare curves (unit, point), in which NaN is missing.
 
     The band holds the true difference at all points with probability 1 − `alpha`. A point is not
-    tested if most units lack it, or if it varies by less than `precision` of its size.
+    tested if most units lack it, or if it varies by less than `precision` of its size. A
+    difference counts only as far as it exceeds `bias`.
     """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         if paired:
@@ -154,21 +156,18 @@ def contrast(
         )
         residuals, means = design.residuals(), (np.nanmean(first, 0), np.nanmean(second, 0))
 
-    found, maxima = (
-        design.estimate(design.observed[None]),
-        _null_maxima(design, permutations, random),
-    )
-    t = found.difference[0] / np.sqrt(found.variance[0, 0])
-    smaller = [
-        np.searchsorted(null, z[0] * (1 - _TIE)) for null, z in zip(maxima, found.z, strict=True)
-    ]
-    p = (permutations + 1 - np.min(smaller, axis=0)) / (permutations + 1)
+    found = design.estimate(design.observed[None])
+    maxima = _null_maxima(design, permutations, random)
+    t, p = found.difference[0] / np.sqrt(found.variance[0, 0]), _adjusted_p(found, maxima)
+    # Where nothing differs in any case, p stays that of the standard test.
+    bias = bias * (p <= alpha).any()
+    p = _adjusted_p(replace(found, difference=(abs(found.difference) - bias).clip(min=0)), maxima)
 
     # A real difference makes relabelled curves smoother than the noise is, and their maxima too
     # small for a band.
     without_effect = _null_maxima(residuals, min(permutations, _DRAWS_FOR_BANDS), random)
     critical = np.maximum(_critical(maxima, alpha), _critical(without_effect, alpha))
-    margin = np.where(flat, 0, found.margin(critical[:, None, None], alpha).max(axis=0)[0])
+    margin = np.where(flat, 0, found.margin(critical[:, None, None], alpha).max(axis=0)[0] + bias)
     difference = means[0] - means[1]
     return Contrast(
         *means,
@@ -177,7 +176,7 @@ def contrast(
         upper=difference + margin,
         effect=t * design.effect_per_t * (1 - 3 / (4 * design.freedom - 1)),
         t=t,
-        p=np.where(np.isnan(t), np.nan, p),
+        p=p,
     )
 
 
@@ -189,6 +188,13 @@ def _null_maxima(design: _Design, count: int, random: np.random.Generator) -> np
         z = design.estimate(design.draw(random, min(step, count - done))).z
         maxima.append(np.fmax.reduce(z, axis=-1, initial=0))
     return np.sort(np.concatenate(maxima, axis=1))
+
+
+def _adjusted_p(found: _Estimate, maxima: np.ndarray) -> np.ndarray:
+    """At each point, the largest p of any kind of standard error."""
+    z, draws = found.z[:, 0] * (1 - _TIE), maxima.shape[1] + 1
+    smaller = np.min([np.searchsorted(*pair) for pair in zip(maxima, z, strict=True)], axis=0)
+    return np.where(np.isnan(z).any(axis=0), np.nan, (draws - smaller) / draws)
 
 
 def _critical(maxima: np.ndarray, alpha: float) -> np.ndarray:

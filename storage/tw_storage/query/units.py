@@ -27,6 +27,7 @@ _INDIVIDUALS = ("subject", "patient", "participant", "person", "animal", "record
 class Units:
     """A row for each unit in each group that it has series in."""
 
+    column: str
     unit: np.ndarray
     group: np.ndarray
     aligned: np.ndarray
@@ -76,7 +77,7 @@ def unit_means(ds: xr.Dataset, by: str, unit: str) -> Units:
         ds, ["aligned", *clock, *columns], partial(_means, by, unit), add_each
     )
     group, name = np.array([key.split(SEPARATOR) for key in aligned.groups], object).T
-    return Units(name, group, aligned.mean, timing.mean, duration.mean, sampled)
+    return Units(unit, name, group, aligned.mean, timing.mean, duration.mean, sampled)
 
 
 def _keys(block: xr.Dataset, by: str, unit: str) -> pd.Categorical:

@@ -115,6 +115,18 @@ def test_each_effect_is_found_in_its_own_aspect(effect, aspect):
         assert row["lower"] < -sum(effect.values()) < row["upper"]
 
 
+def test_what_alignment_leaves_of_a_delay_is_no_difference_in_amplitude():
+    random, arm = np.random.default_rng(0), np.arange(24) % 2
+    delay = random.normal(0.08 * arm, 0.01)
+    waves = np.exp(-(((TIME - 0.5 - delay[:, None] / 10) / 0.15) ** 2))[:, None]
+    ds = dataset(waves + random.normal(0, 0.005, waves.shape), bend(delay), arm=arm)
+
+    assert tw.compare(ds, "arm", robust=False, permutations=199).p_amplitude < 0.05
+    assert tw.compare(ds, "arm", permutations=199).p_amplitude > 0.05
+    taller = ds.assign(aligned=ds.aligned * (1 + 0.03 * ds.arm))
+    assert tw.compare(taller, "arm", permutations=199).amplitude_p[0, 0, 10] < 0.05
+
+
 def test_more_cycles_of_the_same_subjects_add_no_evidence():
     ds = study()
     tenfold = ds.isel(series=np.tile(ds.series, 10)[::-1])
