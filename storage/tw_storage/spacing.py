@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from .limits import MAX_LENGTH, MAX_VALUES
+
 HOLE_STEPS = (2.5, 10)
 """How many usual steps make a hole: where the pace is steady, and however much it scatters."""
 MOST_GROWTH = 8
 """An even grid has at most this many times the samples of its series, unless it is small."""
 SMALL_GRID = 256
+JITTER = 0.1
+"""Of a step. Rounded times, and the months of a year, stray less than this from an even pace."""
 
 
 def since(times: np.ndarray, origin: np.ndarray) -> np.ndarray:
@@ -40,14 +44,59 @@ def holes(steps: np.ndarray) -> np.ndarray:
     return steps > pace * np.clip(HOLE_STEPS[0] * high / low, *HOLE_STEPS)
 
 
+def evenly_spaced(
+    signal: np.ndarray, length: np.ndarray, timestamps: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Padded series and their lengths, at an even pace from each one's first time to its last.
+
+    A series whose timestamps are missing, or as good as even, stays as it is.
+    """
+    if timestamps is None or signal.shape[2] < 3:
+        return signal, length
+    elapsed = since(timestamps, timestamps[:, :1])
+    last = np.maximum(length - 1, 1)[:, None]
+    duration = np.take_along_axis(elapsed, last, 1)
+    # Where each sample lies, in the series' own mean steps.
+    elapsed = elapsed / np.where(duration > 0, duration, np.nan) * last
+    rows = np.flatnonzero((abs(elapsed - np.arange(signal.shape[2])) > JITTER).any(axis=1))
+    if not len(rows):
+        return signal, length
+    elapsed, last = elapsed[rows], last[rows]
+
+    limit = min(MAX_LENGTH, MAX_VALUES // signal.shape[1]) - 1
+    most = np.clip(MOST_GROWTH * last, SMALL_GRID, limit)
+    steps = np.clip(np.round(last / np.maximum(_quartiles(np.diff(elapsed))[0], 1e-9)), last, most)
+    grid = np.arange(steps.max() + 1) / steps * last
+    placed = np.full((*signal.shape[:2], max(signal.shape[2], grid.shape[1])), np.nan, signal.dtype)
+    placed[:, :, : signal.shape[2]] = signal
+    placed[rows, :, : grid.shape[1]] = _between_readings(grid, elapsed, signal[rows])
+    length = length.copy()
+    length[rows] = steps[:, 0] + 1
+    return placed, length
+
+
+def _between_readings(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """As `values_at`, where channels may be read at times of their own, as in a joined table."""
+    absent = np.isnan(signal)
+    if (absent == np.isnan(elapsed)[:, None]).all():
+        return values_at(wanted, elapsed, signal)
+    channels = []
+    for values, missing in zip(signal.swapaxes(0, 1), absent.swapaxes(0, 1), strict=True):
+        first = np.argsort(missing, axis=1, kind="stable")
+        times = np.take_along_axis(np.where(missing, np.nan, elapsed), first, 1)
+        channels.append(values_at(wanted, times, np.take_along_axis(values, first, 1)[:, None]))
+    return np.concatenate(channels, axis=1)
+
+
 def values_at(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np.ndarray:
     """The signal (series, channel, sample) at the times `wanted` (series, k).
 
     Lines join the samples, which lie at `elapsed` (series, sample), except across a hole.
     """
     samples = np.arange(elapsed.shape[1])
-    position = np.empty(wanted.shape)
-    for row, count in enumerate(np.count_nonzero(~np.isnan(elapsed), axis=1)):
+    position, counts = np.full(wanted.shape, np.nan), np.count_nonzero(~np.isnan(elapsed), axis=1)
+    for row in np.flatnonzero(counts):
+        count = counts[row]
         position[row] = np.interp(
             wanted[row], elapsed[row, :count], samples[:count], np.nan, np.nan
         )

@@ -18,8 +18,9 @@ from tw_flows.models import save_model
 from tw_flows.stages import align as stage
 from tw_flows.stages import align_task
 from tw_flows.stages.align import align
+from tw_flows.stages.channels import ModelChannels
 from tw_model import STATUSES, ResNetTW
-from tw_storage import InputError, StoreError, open_aligned
+from tw_storage import InputError, SeriesStore, StoreError, open_aligned
 
 IN_PROCESS = {
     "host": "127.0.0.1",
@@ -140,6 +141,28 @@ def test_a_scheduler_by_address_over_tls_with_everything_on_s3(model, expected, 
         assert align(*paths, config).workers == 1
     assert_same(paths[2], expected)
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in str(open_aligned(paths[2]).attrs)
+
+
+@pytest.mark.parametrize(
+    ("trained", "found", "order"),
+    [
+        (("acc0", "emg1"), ("emg0", "acc1"), None),
+        (("acc0", "acc1"), ("emg0", "emg1"), None),
+        (("Acc X", "emg"), ("EMG", "acc_x"), [1, 0]),
+        (("acc", "emg"), ("dim_0", "dim_1"), [0, 1]),
+        (("0", "1"), ("emg", "acc"), [0, 1]),
+    ],
+)
+def test_only_unnamed_channels_are_matched_by_position(
+    model, monkeypatch, tmp_path, trained, found, order
+):
+    monkeypatch.setitem(model.provenance_, "channels", trained)
+    append(tmp_path / "series", batch(0, 3, channels=found))
+    if order:
+        assert ModelChannels.of(SeriesStore(tmp_path / "series"), model).order.tolist() == order
+    else:
+        with pytest.raises(StoreError, match="the model has acc0"):
+            ModelChannels.of(SeriesStore(tmp_path / "series"), model)
 
 
 def test_channels_are_matched_by_name(inputs, expected, tmp_path):

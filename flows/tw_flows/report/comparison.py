@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from tw_storage import InputError, compare, stretches
 from tw_storage.query.comparison import summary
 
-from .panels import Easel, Panel, limits_of
+from .panels import Easel, Panel, channel_label, limits_of
 from .plots import plot_difference, plot_means, readable_unit
 
 MOST_PAIRS = 6
@@ -133,5 +133,5 @@ def _plots(pair: xr.Dataset, time_size: float) -> Iterator[list[_Plot]]:
     largest = abs(pair.amplitude_t).fillna(0).max("time").values
     for at in np.sort(np.argsort(-largest, kind="stable")[:_MOST_CHANNELS]):
         part = pair.isel(channel=at)
-        yield column(f"Amplitude, channel {part.channel.item()}", part, "amplitude", 1, 0)
+        yield column(f"Amplitude, channel {channel_label(part)}", part, "amplitude", 1, 0)
     yield column("Delay, % of the duration", pair, "timing", 100, 100 * pair.time.values)

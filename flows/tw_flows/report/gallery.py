@@ -14,7 +14,7 @@ from tw_storage.query.averages import natural_order, stored_average
 from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
 
-from .panels import Easel, Panel, limits_of
+from .panels import Easel, Panel, channel_label, limits_of
 from .plots import (
     BEFORE,
     plot_average,
@@ -105,7 +105,8 @@ def group_panels(
         ]
         if channel == shown[0]:  # All channels share the warps, so they are shown once.
             pairs[-1].append(_warp_panel(group.warp, easel))
-        heading = f"Channel {names[channel]}" if len(names) > 1 else ""
+        named = len(names) > 1 or "unit" in group.stored.coords
+        heading = f"Channel {channel_label(group.stored.isel(channel=channel))}" if named else ""
         among = f", among the most varied of {len(names)}" * (len(shown) < len(names))
         yield heading + among, pairs
     if len(shown) < len(names):

@@ -12,7 +12,7 @@ from tw_storage.query.columns import column
 from tw_storage.query.ranking import Kind
 from tw_storage.query.timing import clock_of, with_timestamps
 
-from .panels import Easel, Panel, limits_of
+from .panels import Easel, Panel, channel_label, limits_of
 from .plots import plot_delay, plot_outlier, readable_unit
 
 _PLOTTED = 2
@@ -63,4 +63,6 @@ def _shape_panel(aligned: xr.DataArray, row: Any, group: xr.Dataset, easel: Ease
     )
     plot = partial(plot_outlier, series, average, spread, stretch=(row.odd_from, row.odd_to))
     limits = limits_of(series, average - spread, average + spread)
-    return easel.panel(f"{row.series_id}: channel {channel}", plot, limits)
+    return easel.panel(
+        f"{row.series_id}: channel {channel_label(group.sel(channel=channel))}", plot, limits
+    )

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -92,3 +93,9 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
     texts = axis.get_major_formatter().format_ticks(list(values))
     shares = (np.asarray(values) - start) / (end - start)
     return [(share, text) for share, text in zip(shares, texts, strict=True) if 0 <= share <= 1]
+
+
+def channel_label(one: xr.Dataset) -> str:
+    """The name of a dataset's only channel, with its unit if that is known."""
+    unit = one.coords["unit"].item() if "unit" in one.coords else ""
+    return f"{one.channel.item()} ({unit})" if unit else str(one.channel.item())

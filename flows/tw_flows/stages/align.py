@@ -19,7 +19,8 @@ from tw_storage.store.folder import Location, public_location
 from ..config import AlignConfig
 from ..engines.dask import dask_client, dask_map
 from ..models import load_model
-from .align_task import AlignTask, channel_order, gpu_count, on_device
+from .align_task import AlignTask, gpu_count, on_device
+from .channels import ModelChannels
 
 CLUSTER_VALUES = 2**28
 """Samples from which a local cluster earns back the seconds that it takes to start."""
@@ -76,7 +77,7 @@ def align(
 def _provenance(
     store: SeriesStore, model: "tw_model.ResNetTW", location: str, config: AlignConfig
 ) -> Provenance:
-    scales = model.scale_[channel_order(store, model).argsort()]
+    scales = ModelChannels.of(store, model).scales(model)
     # A label's series may lie in several clusters, whose templates share no time axis.
     unlabelled = model.n_clusters or model.provenance_.get("config", {}).get("ignore_labels")
     return Provenance(

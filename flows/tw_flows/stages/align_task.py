@@ -1,7 +1,6 @@
 """What a worker does with one partition: apply the frozen model, on its own device."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from threading import Lock
@@ -9,11 +8,12 @@ from threading import Lock
 import numpy as np
 
 import tw_model
-from tw_storage import InputError, SeriesStore, StoreError
+from tw_storage import InputError, StoreError
 from tw_storage.aligned.partition import PartitionWriter
 from tw_storage.aligned.summary import Summary
 
 from ..models import load_model
+from .channels import ModelChannels
 
 _loading = Lock()
 
@@ -35,8 +35,8 @@ class AlignTask:
         return self.run(model, rows)
 
     def run(self, model: "tw_model.ResNetTW", rows: range) -> Summary:
-        order = channel_order(self.writer.series, model)
-        return self.writer.write(rows, partial(_align, model, order))
+        channels = ModelChannels.of(self.writer.series, model)
+        return self.writer.write(rows, partial(_align, model, channels))
 
 
 def gpu_count(device: str) -> int:
@@ -75,37 +75,14 @@ def _load(location: str, fingerprint: str, device: str) -> "tw_model.ResNetTW":
     return on_device(model, device)
 
 
-def channel_order(store: SeriesStore, model: "tw_model.ResNetTW") -> np.ndarray:
-    """For each channel of the model, its position in the store."""
-    trained, found = model.provenance_.get("channels", ()), store.channels
-    if len(found) != model.n_channels_:
-        raise StoreError(
-            f"{store.location} has {len(found)} channels, and the model has {model.n_channels_}"
-        )
-    if sorted(trained) == sorted(found):
-        return np.array([found.index(name) for name in trained])
-    if len(found) > 1 and _are_named(trained) and _are_named(found):
-        raise StoreError(
-            f"{store.location} has the channels {', '.join(found)}, "
-            f"and the model has {', '.join(trained)}"
-        )
-    return np.arange(len(found))
-
-
-def _are_named(channels: Sequence[str]) -> bool:
-    """Channels that are only numbered are matched by position."""
-    return not all(re.search(rf"(?<!\d){at}$", name) for at, name in enumerate(channels))
-
-
 def _align(
-    model: "tw_model.ResNetTW", order: np.ndarray, signal: np.ndarray, length: np.ndarray
+    model: "tw_model.ResNetTW", channels: ModelChannels, signal: np.ndarray, length: np.ndarray
 ) -> dict[str, np.ndarray]:
-    reordered = (np.diff(order) < 0).any()
-    found = model.align(signal[:, order] if reordered else signal, length)
+    found = model.align(channels.to_model(signal), length)
     # The index -1, for no prediction, takes the last name.
     classes = np.array([*map(str, model.classes_), ""], object)
     return vars(found) | {
-        "aligned": found.aligned[:, order.argsort()] if reordered else found.aligned,
+        "aligned": channels.to_store(found.aligned),
         "predicted": classes[found.predicted],
         "status": np.array(tw_model.STATUSES, object)[found.status],
     }

@@ -22,7 +22,7 @@ from ..models import load_model
 from ..report.comparison import section
 from ..report.page import render
 from ..report.verdict import Verdict, judge
-from .align_task import channel_order
+from .channels import ModelChannels
 
 if TYPE_CHECKING:
     from tw_model import ResNetTW
@@ -68,12 +68,12 @@ def report(
 
 def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
     size = int(np.clip(rows_within(ds.aligned, _JUDGED_VALUES), 2 * _FEWEST_JUDGED, _MOST_JUDGED))
-    channels = channel_order(series, model)
+    channels = ModelChannels.of(series, model)
 
     def judge_on(rows: xr.Dataset, *, held_out: bool) -> Verdict:
         drawn = sample_rows(rows, size, by=["group"])
         sample = unaligned(rows.isel(series=drawn.index.values)).values
-        return judge(model, sample[:, channels], drawn.group.to_numpy(), held_out=held_out)
+        return judge(model, channels.to_model(sample), drawn.group.to_numpy(), held_out=held_out)
 
     unseen = _unseen(ds.series.values, series, model)
     verdict = judge_on(ds.isel(series=unseen), held_out=True)

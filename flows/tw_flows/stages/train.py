@@ -140,6 +140,7 @@ def _provenance(store: SeriesStore, config: TrainConfig) -> dict[str, Any]:
         "inputs": inputs[:_LISTED_INPUTS],
         "n_inputs": len(inputs),
         "channels": list(store.channels),
+        "units": [store.units.get(name, "") for name in store.channels],
         "config": asdict(config),
         "package_version": version("resnet-tw"),
     }

@@ -30,8 +30,10 @@ class StoreCollection:
         return len(self._store)
 
     def read(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        length = self._store.snapshot["length"].read(rows).clip(min=self._shortest)
-        signal = self._store.snapshot["signal"].read(rows, range(length.max(initial=1)))
+        signal, length = self._store.read_signal(rows)
+        if (missing := self._shortest - signal.shape[2]) > 0:
+            signal = np.pad(signal, [(0, 0), (0, 0), (0, missing)], constant_values=np.nan)
+        length = length.clip(min=self._shortest)
         if not self.first_rows:
             return signal, length, np.full(len(length), "")
         return signal, length, self._store.snapshot["label"].read(rows)

@@ -38,10 +38,11 @@ class PartitionWriter:
         if (summary := Summary.from_bytes(self.fence.folder.read(receipt))) is not None:
             return summary
 
-        summary, stamps = Summary(), self.series.snapshot.arrays.get("timestamps")
+        summary = Summary()
         pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.arrays}
         whole = slice(rows.start, rows.stop)
         columns = {name: self.series.snapshot[at].read(whole) for name, at in self.carried.items()}
+        own_length = self.series.snapshot["length"].read(whole)
         for batch in self.series.batches(whole):
             within = slice(batch.start - rows.start, batch.stop - rows.start)
             values = {name: column[within] for name, column in columns.items()}
@@ -50,8 +51,9 @@ class PartitionWriter:
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
             groups = np.where(values["status"] == "ok", groups, np.array(None))
-            timestamps = None if stamps is None else stamps.read(batch, range(signal.shape[-1]))
-            clock = Clock(values["length"], values["start"], values["end"], timestamps)
+            # An uneven series is aligned on a grid, but counts its own samples.
+            values["length"] = values["length"] - length + own_length[within]
+            clock = Clock(values["length"], values["start"], values["end"])
             own_time = Means.of(clock.elapsed(values["warp"]), groups)
             summary += Summary(Moments.of(values["aligned"], groups), own_time)
             for name in pieces:

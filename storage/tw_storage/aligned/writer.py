@@ -17,6 +17,7 @@ from ..store.array import TEXT, Array, split_rows
 from ..store.folder import PRIVATE, Location
 from ..store.snapshot import FORMAT_VERSIONS, Snapshot
 from ..store.transaction import Transaction, transaction
+from .clock import rows_by_sample
 from .partition import PartitionWriter
 from .summary import Summary
 
@@ -124,11 +125,14 @@ class AlignedUpdate:
         if not len(held.base):
             summary["channel"] = (("channel",), np.array(series.channels, object))
             summary["time"] = (("time",), np.linspace(0, 1, shape[-1]))
+        if "unit" in series.snapshot.arrays and "unit" not in series.columns:
+            summary["unit"] = (("channel",), series.snapshot["unit"].read())
         list(held.pool.map(lambda name: held.replace(name, *summary[name]), summary))
         held.draft.attrs |= asdict(self._provenance) | {
             "identity": held.fence.owner,
             "location": held.folder.location,
             "irregular": "timestamps" in series.snapshot.arrays,
+            "rows_by_sample": rows_by_sample(held.base.attrs, len(held.base)),
             "series_store": series.location,
             "series_identity": series.identity,
         }

@@ -12,7 +12,7 @@ from ..readers.pieces import Piece, numbered_channels
 from ..spacing import is_uneven
 
 MOST_LINES = 5
-UNEVEN = "Unevenly spaced, and aligned sample by sample"
+UNEVEN = "Unevenly spaced, and to be aligned by their times"
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def _summarise(by: list[str], weights: str | None, block: xr.Dataset) -> list[An
     if "warp" in block:
         own_time = Means.of(clock_of(block).elapsed(block.warp.values), keys, weight)
     if "signal" in block:
-        even = stretch_evenly(block.signal.values, block.length.values, block.time.values)
+        even = stretch_evenly(block, block.length.values, block.time.values)
         naive = Means.of(even, keys, weight)
     return [Moments.of(block.aligned.values, keys, weight), own_time, naive]
 

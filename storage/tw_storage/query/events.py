@@ -57,8 +57,8 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
     for some in block_slices(clocks):
         block = take(clocks, some).compute()
         clock, position = clock_of(block), at[some, None]
-        sample = clock.sample_at(position) if unit == "time" else position
-        fraction = _if_inside(block, sample / clock.last_sample)
+        fraction_at = clock.fraction_at_time if unit == "time" else clock.fraction_at_sample
+        fraction = _if_inside(block, fraction_at(position))
         placed[order[some]] = invert(block.warp.values, fraction)[:, 0]
     return events.assign(template_time=placed / (ds.sizes["time"] - 1))
 
@@ -72,7 +72,7 @@ def _locate(points: dict[str, float], block: xr.Dataset) -> dict[str, np.ndarray
     position = np.array([list(points.values())]) * (block.sizes["time"] - 1)
     fraction = _if_inside(block, interpolate(block.warp.values, position))
     clock = clock_of(block)
-    sample, elapsed = fraction * clock.last_sample, clock.elapsed(fraction)
+    sample, elapsed = clock.sample(fraction), clock.elapsed(fraction)
     time = clock.time(elapsed)
 
     found: dict[str, np.ndarray] = {}

@@ -6,6 +6,7 @@ import xarray as xr
 from ..curves import interpolate
 from ..errors import InputError, StoreError
 from ..series.reader import SeriesStore, open_series
+from ..spacing import evenly_spaced
 from .blocks import BLOCK_VALUES
 
 
@@ -21,17 +22,19 @@ def originals(ds: xr.Dataset) -> xr.Dataset:
 
 def unaligned(ds: xr.Dataset) -> xr.DataArray:
     """The series as they were, each stretched evenly onto the template's samples, in memory."""
-    signal, length = originals(ds).signal, ds.length.values
+    stored, length = originals(ds), ds.length.values
     values = np.empty(ds.aligned.shape, ds.aligned.dtype)
     # Rows are padded to the longest that is read with them, so read few at a time if one is long.
     step = max(BLOCK_VALUES // (ds.sizes["channel"] * length.max(initial=1)), 1)
     for start in range(0, len(values), step):
         rows = slice(start, start + step)
-        samples = signal[rows, :, : max(length[rows].max(), 1)].values
-        values[rows] = stretch_evenly(samples, length[rows], ds.time.values)
+        some = stored.isel(series=rows, time=slice(max(length[rows].max(), 1)))
+        values[rows] = stretch_evenly(some, length[rows], ds.time.values)
     return ds.aligned.copy(data=values).rename("unaligned")
 
 
-def stretch_evenly(signal: np.ndarray, length: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Each series (channel, sample) at these fractions of its own length."""
+def stretch_evenly(stored: xr.Dataset, length: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Each series (channel, sample) at these fractions of its own duration."""
+    stamps = stored.timestamps.values if "timestamps" in stored else None
+    signal, length = evenly_spaced(stored.signal.values, length, stamps)
     return interpolate(signal, time * (length[:, None, None] - 1))

@@ -1,9 +1,11 @@
 """Real time in queries: each series' clock, and the unit that it counts in."""
 
+import sys
+
 import numpy as np
 import xarray as xr
 
-from ..aligned.clock import Clock
+from ..aligned.clock import Clock, rows_by_sample
 from .blocks import take
 from .originals import originals
 
@@ -17,12 +19,14 @@ def with_timestamps(ds: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
     if not ds.attrs["irregular"]:
         return ds, list(CLOCK)
     stamps = originals(ds).rename(time="sample").timestamps.variable
-    return ds.assign(timestamps=stamps), [*CLOCK, "timestamps"]
+    by_sample = ds.series.values < rows_by_sample(ds.attrs, sys.maxsize)
+    ds = ds.assign(timestamps=stamps, by_sample=("series", by_sample))
+    return ds, [*CLOCK, "timestamps", "by_sample"]
 
 
 def clock_of(block: xr.Dataset) -> Clock:
-    stamps = block.timestamps.values if "timestamps" in block else None
-    return Clock(block.length.values, block.start.values, block.end.values, stamps)
+    names = ["length", "start", "end", *(["timestamps", "by_sample"] * ("timestamps" in block))]
+    return Clock(*(block[name].values for name in names))
 
 
 def time_unit(ds: xr.Dataset) -> str:

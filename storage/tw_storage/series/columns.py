@@ -1,7 +1,7 @@
 """The names and types under which a user's columns are stored."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,14 @@ _TAKEN = {
 }
 
 
-def stored_names(names: Iterable[str]) -> dict[str, str]:
+def stored_names(names: Iterable[str], taken: Sequence[str] = ()) -> dict[str, str]:
     """For each column, a name that is free in both stores and can be a folder's."""
     stored: dict[str, str] = {}
     # A name that needs no change has the first claim on itself.
     for name in sorted(names, key=lambda name: (_usable(name) != name, name)):
         candidate = _usable(name)
         # Some file systems ignore case.
-        while candidate.lower() in map(str.lower, stored.values()):
+        while candidate.lower() in map(str.lower, [*taken, *stored.values()]):
             candidate = f"user_{candidate}"
         stored[name] = candidate
     return stored

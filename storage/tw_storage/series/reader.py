@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..batch import SeriesBatch
 from ..limits import check_classes
+from ..spacing import evenly_spaced
 from ..store.array import Array, split_rows
 from ..store.folder import PRIVATE, Location, open_folder
 from ..store.snapshot import Snapshot
@@ -77,17 +78,21 @@ class SeriesStore:
         return identity == self.identity or identity in self.snapshot[COMMITS].read()
 
     def read_signal(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The signal, padded to the longest of these series, and their lengths."""
-        length = self.snapshot["length"].read(rows)
-        return self.snapshot["signal"].read(rows, range(length.max(initial=1))), length
+        """The signal as a model takes it, evenly spaced in time and padded, and its lengths."""
+        return evenly_spaced(*self._samples(rows))
+
+    def _samples(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        length, stamps = self.snapshot["length"].read(rows), self.snapshot.arrays.get("timestamps")
+        used = range(length.max(initial=1))
+        timestamps = None if stamps is None else stamps.read(rows, used)
+        return self.snapshot["signal"].read(rows, used), length, timestamps
 
     def read(self, rows: slice) -> SeriesBatch:
-        signal, length = self.read_signal(rows)
+        """The series as they were stored."""
+        signal, length, timestamps = self._samples(rows)
         names = [name for name in self.columns if name not in ("length", ID_HASH)]
         columns = {name: self.snapshot[name].read(rows) for name in names}
         standard = {name: columns.pop(name) for name in STANDARD_COLUMNS if name != "length"}
-        stamps = self.snapshot.arrays.get("timestamps")
-        timestamps = None if stamps is None else stamps.read(rows, range(signal.shape[-1]))
         return SeriesBatch(
             signal,
             self.channels,

@@ -48,6 +48,7 @@ class SeriesWriter:
         self._shards = ShardWriter(transaction)
         self._buffer: list[Rows] = []
         self._buffered_bytes = 0
+        self._wrote_unit_column = False
         self._unsaved_sources: list[str] = []
         self._origins: list[tuple[range, Callable[[int], str]]] = []
         self._checkpointed = time.monotonic()
@@ -76,6 +77,13 @@ class SeriesWriter:
     def units(self) -> dict[str, str]:
         """Of the channels for which some input stated one."""
         return self._draft.attrs.get("units", {})
+
+    @property
+    def _has_unit_coordinate(self) -> bool:
+        """Unless a user's column had that name before any unit was known."""
+        stored = self._draft.arrays.get("unit")
+        is_taken = self._wrote_unit_column or (stored is not None and stored.dims == ("series",))
+        return bool(self.units) and not is_taken
 
     def resume(self, still_wanted: Callable[[str, Any], bool]) -> int:
         """Go on from a killed run's checkpoint, if all the sources that it added are still wanted.
@@ -141,6 +149,9 @@ class SeriesWriter:
         if "channel" not in self._draft.arrays:
             channels = np.array(self._draft.attrs["channels"], object)
             self._transaction.replace("channel", ["channel"], channels)
+        if self._has_unit_coordinate:
+            units = np.array([self.units.get(name, "") for name in self.channels], object)
+            self._transaction.replace("unit", ["channel"], units)
         self._transaction.commit(claims=self._shards.open_claims() or None)
 
     def _conform(self, batch: SeriesBatch) -> Rows:
@@ -193,8 +204,10 @@ class SeriesWriter:
         }
         if batch.timestamps is not None:
             rows["timestamps"] = batch.timestamps[:, times].astype(time_type, copy=False)
-        for name, stored in stored_names(batch.columns).items():
+        taken = ["unit"] if self._has_unit_coordinate else []
+        for name, stored in stored_names(batch.columns, taken).items():
             rows[stored] = storable(batch.columns[name])
+        self._wrote_unit_column |= "unit" in rows
         return rows
 
     def _flush(self, everything: bool) -> None:

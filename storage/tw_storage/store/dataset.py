@@ -24,7 +24,9 @@ def to_dataset(snapshot: Snapshot, chunks: Chunks) -> xr.Dataset:
         dataset = dataset.chunk(_dask_chunks(per_series) | chunks, token=_token(snapshot))
     small = {n: (a.dims, a.read()) for n, a in variables.items() if a.dims[0] != "series"}
     rows = {"series": pd.RangeIndex(len(snapshot))}
-    return dataset.assign(small).assign_coords(rows).assign_attrs(snapshot.attrs)
+    coordinates = small.keys() & {"unit"}
+    dataset = dataset.assign(small).set_coords(coordinates)
+    return dataset.assign_coords(rows).assign_attrs(snapshot.attrs)
 
 
 def _dask_chunks(arrays: list[Array]) -> dict[str, int]:

@@ -90,6 +90,9 @@ class Snapshot:
 
     def document(self) -> dict[str, Any]:
         nodes = {name: array.metadata() for name, array in self.arrays.items()}
+        if "unit" in self.arrays and self["unit"].dims == ("channel",):
+            # This makes it a coordinate for xarray.
+            nodes["unit"]["attributes"] = {"coordinates": "unit"}
         tiles = {name: dict(array.tiles) for name, array in self.arrays.items() if array.tiles}
         nodes[PRIVATE] = _group({"generation": self.generation, "tiles": tiles})
         stamp = {

@@ -42,7 +42,7 @@ def make_case(folder, opener=open_aligned, **traits):
 
     def aligner(signal, length):
         rows = [next(remaining) for _ in signal]
-        return {name: values[rows] for name, values in results.items()}
+        return {name: values[rows] for name, values in results.items()} | {"length": length}
 
     remaining, path = iter(range(N)), folder / "aligned.zarr"
     made_with = replace(provenance(), template_length=T, channel_scales=scale.tolist())

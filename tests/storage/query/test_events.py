@@ -18,19 +18,25 @@ def seconds(times):
     )
 
 
-def test_points_equal_numpy(case):
-    found = tw.to_series_time(case.ds, POINTS).compute()
+@pytest.mark.parametrize("by_sample", [False, True])
+def test_points_equal_numpy(case, by_sample):
+    ds = case.ds.copy()
+    if by_sample:
+        del ds.attrs["rows_by_sample"]  # As in a store that 0.1.0 wrote.
+    found = tw.to_series_time(ds, POINTS).compute()
 
     for row in np.flatnonzero(case.ok):
         length, warp, one = case.length[row], case.warp[row], found.isel(series=row)
         clock = np.linspace(seconds(case.start[row]), seconds(case.end[row]), length)
         if case.timestamps is not None:
             clock = seconds(case.timestamps[row, :length])
-        samples = np.interp(list(POINTS.values()), np.linspace(0, 1, len(warp)), warp) * (
-            length - 1
-        )
-        times = np.interp(samples, np.arange(length), clock)
-        assert_allclose([one[f"{name}_sample"] for name in POINTS], samples, atol=1e-5)
+        fractions = np.interp(list(POINTS.values()), np.linspace(0, 1, len(warp)), warp)
+        if by_sample:
+            times = np.interp(fractions, np.linspace(0, 1, length), clock)
+        else:
+            times = clock[0] + fractions * (clock[-1] - clock[0])
+        samples = np.interp(times, clock, np.arange(length))
+        assert_allclose([one[f"{name}_sample"] for name in POINTS], samples, atol=1e-3)
         assert_allclose([seconds(one[f"{name}_time"]) for name in POINTS], times, 0, atol=0.01)
         assert_allclose(one.q_to_t, times[2] - times[1], atol=0.01)
     assert found.q_time[~case.ok].isnull().all()

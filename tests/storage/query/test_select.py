@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tw_storage as tw
+from tw_storage.spacing import evenly_spaced
 from tw_storage.store.array import Array
 
 RELATIONS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge}
@@ -129,9 +130,8 @@ def test_bare_xarray_serves_but_does_not_know_its_rows(dated):
 def test_unaligned_stretches_each_original_onto_the_template(case):
     rows = np.flatnonzero(case.subject > 5)
     found = tw.unaligned(tw.select(case.ds, "subject > 5"))
-    for series, length, values in zip(
-        case.signal[rows], case.length[rows], found.values, strict=True
-    ):
+    signal, lengths = evenly_spaced(case.signal, case.length, case.timestamps)
+    for series, length, values in zip(signal[rows], lengths[rows], found.values, strict=True):
         at = np.linspace(0, length - 1, found.sizes["time"])
         wanted = [np.interp(at, np.arange(length), channel[:length]) for channel in series]
         np.testing.assert_allclose(values, wanted, rtol=1e-4)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tw_storage as tw
 from tw_storage.query import averages
 from tw_storage.query.sampling import sample_rows
+from tw_storage.spacing import evenly_spaced
 from tw_storage.store import layout
 
 # NumPy warns of each cell in which a group has no value.
@@ -31,13 +32,13 @@ def test_averages_equal_numpy(case, by):
 def test_own_time_and_the_unaligned_average_equal_numpy(case):
     found = tw.average(case.ds, "subject", weights="mass", unaligned=True)
     elapsed, evenly, grid = [], [], np.linspace(0, 1, case.warp.shape[1])
-    for row, length in enumerate(case.length):
+    signal, lengths = evenly_spaced(case.signal, case.length, case.timestamps)
+    for row, length in enumerate(lengths):
         ends = np.array([case.start[row], case.end[row]])
-        times = ends if case.timestamps is None else case.timestamps[row, :length]
-        times = (times - ends[0]) / (np.timedelta64(1, "s") if ends.dtype.kind == "M" else 1)
-        elapsed.append(np.interp(case.warp[row], np.linspace(0, 1, len(times)), times))
+        times = (ends - ends[0]) / (np.timedelta64(1, "s") if ends.dtype.kind == "M" else 1)
+        elapsed.append(case.warp[row] * times[1])
         evenly.append(
-            [np.interp(grid * (length - 1), range(length), x[:length]) for x in case.signal[row]]
+            [np.interp(grid * (length - 1), range(length), x[:length]) for x in signal[row]]
         )
 
     for key in found.group.values:
