@@ -95,6 +95,13 @@ def test_a_long_recording_is_searched_in_blocks_with_no_seam(monkeypatch, kind):
     assert cut(rows)[0] == pytest.approx(whole, abs=2)
 
 
+def test_a_pulse_is_found_on_a_larger_swell_and_under_hum():
+    phase = phases(np.random.default_rng(0), 400, 60)
+    time = np.arange(len(phase))
+    signal = SHAPES["pulse"][0](phase) + 1.5 * np.sin(time / 400) + 0.1 * np.sin(time * np.pi / 5)
+    assert len(cut(signal)[0]) == 59
+
+
 def test_a_rough_length_chooses_between_two_rhythms():
     time = np.arange(8000)
     signal = np.sin(2 * np.pi * time / 80) + 2 * np.sin(2 * np.pi * time / 430)

@@ -77,6 +77,21 @@ def test_a_calendar_without_leap_days(tmp_path):
     assert read(tmp_path)["end"] == [np.datetime64("2024-03-01")]
 
 
+@pytest.mark.parametrize("engine", ["scipy", "h5netcdf"])
+def test_durations_are_seconds_in_classic_netcdf_too(tmp_path, engine):
+    time = pd.to_timedelta([0, 5, 10, 15], "ms")
+    xr.Dataset({"x": (("s", "time"), X)}, {"time": time}).to_netcdf(
+        tmp_path / "x.nc", engine=engine
+    )
+    assert read(tmp_path)["end"] == [0.015] * 3
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_zarr_store_with_groups(tmp_path):
+    xr.DataTree.from_dict({"/raw": xr.Dataset({"x": (("s", "t"), X)})}).to_zarr(tmp_path / "x.zarr")
+    assert read(tmp_path)["signal"] == X[:, None].tolist()
+
+
 def test_netcdf_groups(tmp_path):
     root = xr.Dataset(coords={"time": [0, 1, 2, 7], "station": list("abc")})
     groups = {"/": root, "/raw": xr.Dataset({"x": (("station", "time"), X)})}
@@ -111,11 +126,13 @@ def test_parquet_s_rarer_types(tmp_path):
         "time": [0, 1],
         "half": np.array([0.5, 1.5], np.float16),
         "acc": [{"x": 1.0, "y": 2.0}, {"x": 3.0, "y": 4.0}],
+        "notes": pa.array([[("a", 1)]] * 2, pa.map_(pa.string(), pa.int8())),
         "device": pa.array([b"\xff\x00"] * 2, pa.binary(2)),
     }
     pq.write_table(pa.table(columns), tmp_path / "x.parquet")
     found = read(tmp_path)
     assert (found["id"], found[".device"]) == ([str(key)], ["ff00"])
+    assert found[".notes"] == ['{"a": 1}']
     assert found["channels"] == [("half", "acc.x", "acc.y")]
     assert_allclose(found["signal"], [[[0.5, 1.5], [1, 3], [2, 4]]])
 

@@ -210,8 +210,8 @@ def test_a_workbook_keeps_its_dates_ids_and_precision(tmp_path):
     assert (found["id"], found["signal"]) == (["007"], [[[1 / 3] * 3]])
     assert found["end"] == [np.datetime64("2024-03-02")]
 
-    workbook(tmp_path / "x.xlsx", data=rows, notes=[["by Anna"]])
-    with pytest.raises(InputError, match="data, notes; name one with --sheet"):
+    workbook(tmp_path / "x.xlsx", data=rows, notes=[["by Anna"]], more=rows)
+    with pytest.raises(InputError, match="data, more; name one with --sheet"):
         read(tmp_path)
     assert read(tmp_path, sheet="data") == found
     np.save(tmp_path / "x.npy", RAMP)

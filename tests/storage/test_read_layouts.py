@@ -76,7 +76,7 @@ def test_tags_that_are_read_in_turn_share_their_samples(parse, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 150)
     rows = [f"{b},{60 * n},temp,{80 + n},degC" for b in "AB" for n in range(3)]
     rows += [f"{b},{60 * n + 7},flow,{n},l/min" for b in "AB" for n in range(3)]
-    found = parse(historian(rows[::2] + rows[1::2] + rows[:1]))
+    found = parse(historian(rows[::2] + rows[1::2] + rows[:1]).replace("temp", "Temp", 1))
     assert (found["id"], found["channels"][0]) == (["A", "B"], ("temp", "flow"))
     assert found["signal"] == [[[80, 81, 82], [0, 1, 2]]] * 2
     assert parse(historian(rows), signal=("flow",))["signal"] == [[[0, 1, 2]]] * 2
@@ -94,8 +94,18 @@ def test_a_slow_tag_is_interpolated_between_its_own_readings(parse):
     assert_allclose(found["signal"][0][1], [np.nan, 10, 20, 25, 30, 40, 50, np.nan])
 
 
+def test_each_tag_may_have_a_file_of_its_own(tmp_path):
+    for late, tag in enumerate(["flow", "temp"]):
+        rows = [f"A,{10 * n + late},{tag},{late}," for n in range(3)]
+        (tmp_path / f"{tag}.csv").write_text(historian(rows))
+    assert read(tmp_path)["signal"] == [[[0, 0, 0], [1, 1, 1]]]
+    with pytest.raises(InputError, match="--signal names flwo"):
+        read(tmp_path, signal=("flwo",))
+
+
 def test_text_that_takes_turns_may_be_a_tag(parse):
-    rows = historian([f"A,{n},{'TP'[n % 2]},{n % 2}," for n in range(8)], tag="Messstelle")
+    times = [0, 2, 4, 6, 1, 3, 5, 7]
+    rows = historian([f"A,{n},{'TP'[n % 2]},{n % 2}," for n in times], tag="Messstelle")
     with pytest.raises(InputError, match="--channel-column Messstelle"):
         parse(rows)
     assert parse(rows, channel_column="Messstelle")["channels"] == [("T", "P")]
@@ -109,6 +119,7 @@ SETTINGS = "".join(f"Setting {n}: on; gain {n}\n" for n in range(120))
     [
         ("time,a,b\ns,mV,deg C\n", "a b", ["mV", "deg C"]),
         ("time,a,b\n[s],[furlong],[-]\n", "a b", ["furlong"]),
+        ("time,a,b\n-,-,-\n", "a b", []),
         ("time,a,b\n,counts,counts\n", "a b", ["counts", "counts"]),
         (",hip,hip\ntime,x,y\n", "hip_x hip_y", []),
         ("time,hip,\n,x,y\n,mm,mm\n", "hip_x hip_y", ["mm", "mm"]),
@@ -118,6 +129,7 @@ SETTINGS = "".join(f"Setting {n}: on; gain {n}\n" for n in range(120))
             ["V", "%"],
         ),
         ("Rate,100\nChannels,2\n5\n\ntime,a,b\n", "a b", []),
+        ("Samples,70,70\ntime,a,b\n", "a b", []),
         (SETTINGS + "time,a,b\n", "a b", []),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
@@ -129,9 +141,21 @@ def test_headers_of_several_rows(tmp_path, head, channels, units):
     assert_equal(batch.signal[0], [np.arange(70) + 0.5, -np.arange(70)])
 
 
+@pytest.mark.parametrize("first", ["A,m,1,1", "A,m,-,", "1,h,0.2,1", "V,C,1,NA"])
+def test_a_first_row_that_looks_like_units_is_still_data(parse, first):
+    found = parse(f"id,label,t0,t1\n{first}\n11,g,1,2\n12,1,3,4\n13,s,NA,NA\n14,s,5,6\n")
+    assert found["id"] == [first[0], "11", "12", "13", "14"]
+
+
 def test_a_second_header_does_not_hide_the_rows_above_it(parse):
     with pytest.raises(InputError, match="row 4"):
         parse("time,x\n0,1\n1,2\ntime,x\n2,3\n3,4\n4,5\n")
+
+
+def test_the_first_of_two_tables_is_not_taken_for_settings(parse):
+    first = "".join(f"{n},0,{n}\n" for n in range(9))
+    with pytest.raises(InputError, match="row 10: one table ends here"):
+        parse(f"time,a,b\n{first}\ntime,c\n" + "".join(f"{n},1\n" for n in range(20)))
 
 
 def test_vicon_s_frames_and_sub_frames_are_seconds(parse):
@@ -139,6 +163,13 @@ def test_vicon_s_frames_and_sub_frames_are_seconds(parse):
     found = parse(head + "".join(f"{11 + n // 2},{n % 2},{n},0\n" for n in range(6)))
     assert found["channels"] == [("Plate - Force_Fx", "Plate - Force_Fy")]
     assert (found["start"], found["end"]) == ([0.1], [0.125])
+
+
+def test_a_marker_that_is_never_seen_keeps_its_place(parse):
+    head = "Trajectories\n100\n,,A,,B,\nFrame,Sub Frame,X,Y,X,Y\n,,mm,mm,mm,mm\n"
+    found = parse(head + "".join(f"{n},0,,,{n},0\n" for n in (1, 2)))
+    assert found["channels"] == [("A_X", "A_Y", "B_X", "B_Y")]
+    assert_equal(found["signal"], [[[np.nan] * 2] * 2 + [[1, 2], [0, 0]]])
 
 
 def test_r_s_row_names(parse):

@@ -92,6 +92,7 @@ def test_other_date_spellings_give_the_clean_result(parse, monkeypatch, pattern)
         (LONG.encode("cp1252"), "not UTF-8.*--encoding"),
         ("time,x\n01/02/2024,1\n02/02/2024,2\n", "day or the month.*--time-format"),
         ("time\tx\n0\t1,234\n1\t2,345\n", "decimals or thousands"),
+        ("time;x\n0;1.003\n1;967\n", "decimals or thousands"),
         ("time;x\n0;1,5\n1;1.234,5\n", "row 3: '1.234,5'"),
         (
             "subject,trial,time,x\n1,1,0,.5\n2,1,0,.5\n2,2,0,.5\n",

@@ -105,4 +105,4 @@ def described(what: str, roles: Mapping[str, Collection[str]]) -> str:
 
 def listed(names: Collection[str]) -> str:
     shown = list(names) if len(names) <= 8 else [*list(names)[:6], "...", list(names)[-1]]
-    return ", ".join(" ".join(name.split()) for name in shown)
+    return ", ".join("".join(filter(str.isprintable, " ".join(name.split()))) for name in shown)

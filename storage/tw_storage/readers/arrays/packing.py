@@ -14,11 +14,16 @@ PACKING = {*MARKS, "valid_range", "valid_min", "valid_max", "scale_factor", "add
 
 def unpacked(array: Array) -> Array:
     """xarray would do this for its own variables only, and not for their valid range."""
-    attrs = dict(getattr(array, "attrs", {}))
+    stated = getattr(array, "attrs", {}).items()
+    attrs = {name: value for name, value in stated if name not in PACKING or _is_number(value)}
     was_scaled = {"scale_factor", "add_offset"} & {*getattr(array, "encoding", ())}
     if array.dtype.kind not in "fiu" or was_scaled or not {*attrs} & {*PACKING, "_Unsigned"}:
         return array
     return Unpacked(array, attrs)
+
+
+def _is_number(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "fiu"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ...parallel import Run
 from .. import names
 from ..files import File
 from ..parts import Part
+from ..tables.cells import NUMBER
 from ..tables.columns import Table
 from ..tables.infer.dialect import find_dialect
 from ..tables.reading import read_table
@@ -30,11 +31,11 @@ def open_table(file: File, options: ReadOptions) -> Table:
         rows = _rows(file, options.sheet)
     except CalamineError as error:
         raise ValueError(error) from error
-    csv.writer(text := StringIO(), lineterminator="\n", delimiter=";").writerows(
+    csv.writer(text := StringIO(), lineterminator="\n", delimiter="|").writerows(
         map(_spelled, row) for row in rows
     )
     lines = Lines(text.getvalue(), 1)
-    dialect = find_dialect(file.name, lines.text, options.header, options.decimal, ";")
+    dialect = find_dialect(file.name, lines.text, options.header, options.decimal, "|")
     return text_table(file.name, dialect, lambda: iter([lines]), len(rows))
 
 
@@ -48,20 +49,24 @@ def _rows(file: File, asked: str | None) -> list[list[Any]]:
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
-        sheets = {
-            name: sheet
-            for name in chosen
-            if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
-        }
-        if len(sheets) > 1:
-            raise InputError(
-                f"{file.name}: has the sheets {names.listed(sheets)}; name one with --sheet"
-            )
-        rows: list[list[Any]] = []
-        for sheet in sheets.values():
-            # Empty rows above the table stay, so that messages count rows as the sheet does.
-            rows = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
-        return rows
+        sheets = {name: _cells(book, name) for name in chosen}
+    tables = [name for name, rows in sheets.items() if _has_numbers(rows)]
+    if len(tables) > 1:
+        raise InputError(
+            f"{file.name}: has the sheets {names.listed(tables)}; name one with --sheet"
+        )
+    return sheets[tables[0]] if tables else max(sheets.values(), key=len, default=[])
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    # Empty rows above the table stay, so that messages count rows as the sheet does.
+    return [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
+
+
+def _has_numbers(rows: list[list[Any]]) -> bool:
+    """A sheet of notes has none."""
+    return any(NUMBER.search(str(cell)) for row in rows for cell in row)
 
 
 def _spelled(cell: Any) -> str:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,12 @@ from ..parts import Part
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     # An open file cannot go to other machines, so it is read here.
     with file.open() as stream:
-        groups = xr.open_groups(stream, cache=False, mask_and_scale=False, decode_times=False)
+        is_classic = stream.read(3) == b"CDF"
+        stream.seek(0)
+        raw: dict[str, Any] = {"cache": False, "mask_and_scale": False, "decode_times": False}
+        groups = (
+            {"/": xr.open_dataset(stream, **raw)} if is_classic else xr.open_groups(stream, **raw)
+        )
         try:
             decoded = {path: _decoded(group) for path, group in groups.items()}
             dataset, options = merged_groups(file.name, decoded, options)
@@ -28,12 +34,18 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def _decoded(group: xr.Dataset) -> xr.Dataset:
-    """Dates only. Numbers stay packed until their valid range has been applied."""
+    """Times only. Numbers stay packed until their valid range has been applied."""
     for variable in group.variables.values():
         # What was never written holds a default. That of bytes is an ordinary value.
         if variable.dtype.kind in "fiu" and variable.dtype.itemsize > 1:
             fill = np.array(default_fillvals[variable.dtype.str[1:]], variable.dtype)[()]
             variable.attrs.setdefault("_FillValue", fill)
-    dates = {n: v for n, v in group.variables.items() if " since " in str(v.attrs.get("units"))}
+    dates = {n: v for n, v in group.variables.items() if _is_time(v)}
     with warnings.catch_warnings(action="ignore"):
         return group.assign(xr.decode_cf(xr.Dataset(dates)).load().variables)
+
+
+def _is_time(variable: xr.Variable) -> bool:
+    return " since " in str(variable.attrs.get("units")) or "timedelta" in str(
+        variable.attrs.get("dtype")
+    )

@@ -23,16 +23,21 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     if root.attrs.get("format") == "resnet-tw series":
         options.refuse(file.name, "a series store", *ROLES, *CUTTING, "ignore_columns", "time_axis")
         return _read_series_store(file)
-    nodes = root.members(max_depth=None) if not any(True for _ in root.arrays()) else root.arrays()
-    arrays = {path: node for path, node in sorted(nodes) if isinstance(node, zarr.Array)}
-    if any("/" in path or not _has_named_axes(array) for path, array in arrays.items()):
+    members = sorted(root.members(max_depth=None))
+    arrays = {path: node for path, node in members if isinstance(node, zarr.Array)}
+    top = {path: array for path, array in arrays.items() if "/" not in path}
+    if not all(map(_has_named_axes, arrays.values())):
+        # Those in groups count only if the root has none, or if they may be asked for.
+        arrays = top if top and not options.signal else arrays
         return read_arrays(file.name, by_short_name(arrays, options.signal), options, run)
     import xarray as xr
 
-    from ..arrays.datasets import read_dataset
+    from ..arrays.datasets import merged_groups, read_dataset
 
-    dataset = xr.open_zarr(file.url, chunks=None, consolidated=False, mask_and_scale=False)
-    return read_dataset(file.name, dataset, options, run)
+    groups = xr.open_groups(
+        file.url, engine="zarr", chunks=None, consolidated=False, mask_and_scale=False
+    )
+    return read_dataset(file.name, *merged_groups(file.name, groups, options), run)
 
 
 def _read_series_store(file: File) -> Iterator[Piece]:

@@ -13,13 +13,15 @@ from ...options import UNCUT, ReadOptions
 from .. import names
 from ..pieces import Facts, Piece, ragged_pieces
 from ..samples import Recordings, Samples, boundaries
-from ..tables.cells import changes, is_blank, shown
+from ..tables.cells import changes, is_blank, is_text, shown
 from ..tables.joining import joined
 from .at_events import AtEvents
 from .cuts import Cuts, Cutter, Whole
 from .plan import plan_cuts
 from .tags import pivoted
 from .tidying import tidied
+
+TAG_ROWS = 5000
 
 
 def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
@@ -76,6 +78,7 @@ class _Roles:
     def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> "_Roles":
         channels = [f"channel:{name}" for name in recordings.like.channels]
         facts = [name for name in table.column_names if name.startswith("fact:")]
+        _refuse_unnamed_tag(recordings, table, channels, facts)
         edges = boundaries(table["record"].to_numpy())
         steady = [
             name
@@ -100,6 +103,24 @@ class _Roles:
             [name for name in facts if name not in varying] + steady,
             "; ".join(filter(None, [recordings.like.layout, *said, cut])),
         )
+
+
+def _refuse_unnamed_tag(
+    recordings: Recordings, table: pa.Table, channels: list[str], facts: list[str]
+) -> None:
+    """Beside one column of values, text that takes turns may tell sensors' readings apart."""
+    filled = [name for name in channels if not is_blank(table[name][:TAG_ROWS]).all()]
+    within = np.diff(table["record"][:TAG_ROWS].to_numpy()) == 0
+    for name in facts if len(filled) == 1 and not recordings.like.is_tagged else ():
+        column = table[name][:TAG_ROWS]
+        if _bare(name) == Samples.LABEL or not is_text(column) or is_blank(column).any():
+            continue
+        turns = np.count_nonzero(within[changes(column) - 1])
+        if turns > max(len(column) / 2, 2 * len(column.unique())):
+            raise InputError(
+                f"{recordings.like.file}: column {_bare(name)} may name each reading's channel; "
+                f"give --channel-column {_bare(name)} or --ignore-columns {_bare(name)}"
+            )
 
 
 def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Iterator[Piece]:

@@ -126,7 +126,7 @@ def _ends(
     end = _named(header, END_SAMPLE * (placing == [sample]) + END * is_same_unit)
     duration = _named(header, ["duration"]) if is_same_unit else None
     if end and cells.is_filled(end):
-        columns = [*placing[:-1], end]
+        columns = [*placing[:-1], end] if cells.is_clock(end) else [end]
         until = Columns.of(table, cells, columns, [], time_format).time(cells, may_lack=True)
         if until.dtype.kind != at.dtype.kind:
             raise InputError(f"{table.name}: {end} is not of the same kind as {placing[-1]}")

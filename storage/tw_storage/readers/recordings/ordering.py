@@ -6,6 +6,8 @@ then read back in order of their first row: all that sorts before the next unrea
 
 import operator
 import tempfile
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -44,7 +46,11 @@ class Sorter:
     like: Samples | None = None
     records: dict[str | tuple[str, str], int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)
+    """For each file, the one whose record its rows join if they have no id."""
     tags: dict[str, int] = field(default_factory=dict)
+    spellings: dict[str, Counter[str]] = field(default_factory=dict)
+    """Of each tag, since "Temp" and "temp" are one."""
     units: dict[str, str] = field(default_factory=dict)
     held: list[pa.Table] = field(default_factory=list)
     held_bytes: int = 0
@@ -53,6 +59,10 @@ class Sorter:
 
     def add(self, samples: Samples) -> None:
         self.like = self.like or samples
+        if samples.file not in self.owners:
+            # Without ids each file is a record, unless each tag has a file of its own.
+            is_new_tag = samples.is_tagged and not {*map(_tag_key, samples.channels)} & {*self.tags}
+            self.owners[samples.file] = self.like.file if is_new_tag else samples.file
         table = self._conformed(samples, self.like)
         file = self.files.setdefault(samples.file, len(self.files))
         self.held.append(numbered(table, self._records(samples), file))
@@ -64,7 +74,9 @@ class Sorter:
         assert self.like is not None
         ids = [key if isinstance(key, str) else key[1] for key in self.records]
         self.records.clear()
-        like = replace(self.like, channels=tuple(self.tags or self.like.channels), units=self.units)
+        tags = {key: self.spellings[key].most_common(1)[0][0] for key in self.tags}
+        units = {tags.get(key, key): unit for key, unit in self.units.items()}
+        like = replace(self.like, channels=tuple(tags.values()) or self.like.channels, units=units)
         if self.spill is None:
             return Recordings(like, ids, list(self.files), partial(_chunks, self._take_run()))
         if self.held:
@@ -99,11 +111,13 @@ class Sorter:
     def _with_numbered_tags(self, samples: Samples) -> pa.Table:
         """A part numbers the tags that it has. Here they get their number among all."""
         tag, value = samples.table["tag"].to_numpy(), samples.table["value"].to_numpy().copy()
-        for name, unit in samples.units.items():
-            if self.units.setdefault(name, unit) != unit:
-                own = tag == samples.channels.index(name)
-                value[own] = self._converted(value[own], name, unit, samples.file)
-        numbers = [self.tags.setdefault(name, len(self.tags)) for name in samples.channels]
+        numbers, counts = [], np.bincount(tag)
+        for at, name in enumerate(samples.channels):
+            key, unit = _tag_key(name), samples.units.get(name)
+            numbers.append(self.tags.setdefault(key, len(self.tags)))
+            self.spellings.setdefault(key, Counter())[name] += counts[at]
+            if unit and self.units.setdefault(key, unit) != unit:
+                value[tag == at] = self._converted(value[tag == at], key, unit, samples.file)
         check_size(samples.file, len(self.tags), 1)
         table = with_column(samples.table, "tag", np.array(numbers, np.int32)[tag])
         return with_column(table, "value", value)
@@ -113,7 +127,7 @@ class Sorter:
 
     def _records(self, samples: Samples) -> np.ndarray | int:
         if samples.ids is None:
-            return self.records.setdefault(samples.file, len(self.records))
+            return self.records.setdefault(self.owners[samples.file], len(self.records))
         ids = pc.unique(samples.ids)
         # Without times nothing says how rows of two files interleave, so their ids stay apart.
         keys = ids.to_pylist() if samples.timed else [(samples.file, i) for i in ids.to_pylist()]
@@ -150,6 +164,11 @@ class Sorter:
                 final = int(((record < unread.record) | (same & (time < unread.time))).sum())
             self.held = [run[final:]]
             yield from _chunks(run[:final])
+
+
+def _tag_key(name: str) -> str:
+    """Short symbols, such as T and t, differ by their case."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".") if len(name) > 2 else name
 
 
 def _sorted(table: pa.Table) -> pa.Table:

@@ -113,7 +113,7 @@ def _distinct(recordings: Recordings, table: pa.Table, may_be_local: bool) -> pa
         [row - 1, row], key=lambda at: (table["file"][at].as_py(), table["row"][at].as_py())
     )
     moment = table["time"].to_numpy()[row]
-    advice = "if these are two series, name the columns that tell them apart with --id-column"
+    advice = "name the column that tells them apart with --id-column or --channel-column"
     if may_be_local and (zone := _zone_that_repeats(moment)):
         advice = f"if that is the autumn clock change, name the zone, as in --timezone {zone}"
     raise InputError(

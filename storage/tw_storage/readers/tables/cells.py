@@ -1,5 +1,6 @@
 """Turn the cells of a table into numbers, times and text, or name the one that is not."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -122,6 +123,9 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type))
+    if pa.types.is_map(kind):
+        spelled = [json.dumps(dict(one), default=str) if one else "" for one in column.to_pylist()]
+        return pa.chunked_array([spelled], pa.string())
     if kind == pa.uuid():
         return pa.chunked_array([[one and str(one) for one in column.to_pylist()]], pa.string())
     if isinstance(kind, pa.BaseExtensionType):

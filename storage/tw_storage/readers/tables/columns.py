@@ -98,9 +98,8 @@ class Columns:
                 if wall
                 else partial(to_times, spelling=spelling, decimal=cells.decimal)
             )
-            expected = (
-                "understood as a time from 1678 to 2261; --time-format says how times are spelled"
-            )
+            years = " from 1678 to 2261" if kind_of(cells.table[name][:200]) == "time" else ""
+            expected = f"understood as a time{years}; --time-format says how times are spelled"
             parts.append(cells.converted(cells.table[name], convert, [name], expected))
             if (missing := ~np.isfinite(parts[-1])).any() and not may_lack:
                 raise cells.error(missing.argmax(), f"has no time in column {name}")

@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...limits import check_size
 from ...options import UNCUT, ReadOptions
 from ...parallel import Run
+from .. import names
 from ..pieces import Facts, Piece, dense_piece, numbered_channels, ragged_pieces, repeated
 from ..samples import Samples
 from .cells import Cells, changes, to_numbers
@@ -29,14 +30,20 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
         raise InputError(f"{table.name}: has no rows of data")
     plan = plan_table(table, first, options)
     later = chain.from_iterable(run(partial(_read_block, plan), blocks))
-    samples = 0
+    samples, unseen = 0, dict.fromkeys(plan.layout.chosen_tags)
     for part in chain(_parts(plan, first), later):
         if isinstance(part, Piece):
             part = replace(part, expected=table.rows, units=plan.units)
+        elif unseen:
+            unseen = {tag: None for tag in unseen if tag not in part.channels}
         elif plan.is_one_series:
             samples += len(part.table)
             check_size(f"{table.name}, {UNCUT}", len(part.channels), samples)
         yield part
+    if unseen:
+        raise InputError(
+            f"{table.name}: --signal names {names.listed(unseen)}, which is no tag in it"
+        )
 
 
 def _read_block(plan: TablePlan, block: Block) -> Sequence[Piece | Samples]:

@@ -73,9 +73,12 @@ def find_periods(signal: np.ndarray, near: float | None = None, factor: float = 
     around = np.pad(likeness, [(1, 1), (0, 0)], constant_values=np.inf)
     is_peak = (likeness >= around[:-2]) & (likeness >= around[2:]) & (likeness > REPEATS)
     peaks, strength = likeness * is_peak, power * is_peak
+    # A multiple of a period is about as strong as the period, and no slower rhythm.
+    shorter = np.pad(np.maximum.accumulate(strength)[:-1], [(1, 0), (0, 0)])
+    rhythms = strength * (strength > 2 * shorter)
     for row, lag in enumerate(lags):
         is_peak[row] &= peaks[row] >= peaks[lags <= MULTIPLES * lag].max(axis=0) - AS_GOOD
-        needed = np.where(lags > HUM[0] * lag, HUM[1], FAINT)[:, None] * strength
+        needed = np.where(lags > HUM[0] * lag, HUM[1], FAINT)[:, None] * rhythms
         is_peak[row] &= strength[row] >= needed.max(axis=0)
     repeats = is_peak.any(axis=0)
     if near:

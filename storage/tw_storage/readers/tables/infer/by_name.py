@@ -28,7 +28,10 @@ def complete(layout: Layout, columns: Unassigned) -> None:
         layout.label = columns.take(_label(columns, has_signal=bool(layout.signal or groups)))
     if "time" in index:
         columns.left[index["time"]] = None
-    if "channel_column" not in layout.stated and layout.form in (None, "long") and not groups:
+    may_have_tags = (
+        layout.form in (None, "long") and not groups and (layout.time or _times(columns))
+    )
+    if may_have_tags and "channel_column" not in layout.stated:
         layout.tag = columns.take(tags.named_tag(columns, layout.signal or _measured(columns)))
     if layout.chosen_tags and not layout.tag:
         names.resolve(
@@ -197,9 +200,6 @@ def _complete_long(layout: Layout, columns: Unassigned, signal: list[str]) -> No
     if not (layout.time or layout.signal or "time_column" in layout.stated) and len(signal) > 1:
         layout.time = columns.take(_unnamed_time(columns, signal, layout.ids))
         signal = [name for name in signal if name not in layout.time]
-    filled = [name for name in signal if columns.kind(name) == "number"]
-    if len(filled) == 1 and not (layout.tag or "channel_column" in layout.stated):
-        tags.refuse_unnamed_tag(columns, layout.ids)
     layout.form, layout.channels = layout.form or "long", {name: [name] for name in signal}
 
 

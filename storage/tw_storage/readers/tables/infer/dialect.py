@@ -5,15 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
 from ....errors import InputError
 from ....limits import check_size
 from ... import names
-from ..cells import TIME_LIKE
-from .heading import Heading, find_heading, is_value, is_word
+from ..cells import NUMBER, TIME_LIKE
+from .heading import BODY_ROWS, Heading, find_heading, is_value, is_word
 
 # In a tie commas lose, since they may be decimal marks between semicolons or tabs.
 DELIMITERS = "\t;|,"
@@ -23,6 +23,7 @@ HEAD_LINES = 500
 """An instrument may list hundreds of settings above its table."""
 HEAD_CHARACTERS = 1 << 17
 BODY_LINES = 50
+MOST_NUMERIC_SETTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -68,19 +69,26 @@ def find_dialect(
             return Dialect(
                 delimiter, decimal or _decimal(file, delimiter, rows[top:]), False, columns, top
             )
+    _refuse_table_above(file, rows[: heading.rows - 1])
     decimal = decimal or _decimal(file, delimiter, rows[heading.rows :])
     columns = column_names(file, heading.names)
     return Dialect(delimiter, decimal, True, columns, heading.rows, heading.units, heading.rate)
 
 
 def _head(text: str) -> list[str]:
-    """The first lines: a few if they are very long."""
+    """The first lines: a few if they are very long, and more while they are no numbers."""
     head: list[str] = []
     for match in islice(re.finditer(r"(?m)^.*", text), HEAD_LINES):
         if len(head) >= 8 and match.start() > HEAD_CHARACTERS:
             break
+        if len(head) == BODY_LINES and all(map(_is_mostly_digits, head[-BODY_ROWS:])):
+            break
         head.append(match[0])
     return head
+
+
+def _is_mostly_digits(line: str) -> bool:
+    return sum(map(str.isdigit, line[:200])) > 2 * sum(map(str.isalpha, line[:200]))
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
@@ -181,6 +189,20 @@ def _refuse_lost_header(file: str, above: list[list[str]], width: int) -> None:
             )
 
 
+def _refuse_table_above(file: str, above: list[list[str]]) -> None:
+    """Rows of numbers are no settings to pass over."""
+    numeric = [
+        number
+        for number, row in enumerate(above, 1)
+        if sum(map(is_value, row)) > 1 and not is_word(row[0])
+    ]
+    if len(numeric) > MOST_NUMERIC_SETTINGS:
+        raise InputError(
+            f"{file}, row {numeric[-1]}: one table ends here and another follows; "
+            "give each a file of its own"
+        )
+
+
 def column_names(file: str, row: list[str]) -> tuple[str, ...]:
     columns = tuple(name or f"Unnamed: {index}" for index, name in enumerate(row))
     name, count = Counter(columns).most_common(1)[0]
@@ -192,6 +214,8 @@ def column_names(file: str, row: list[str]) -> tuple[str, ...]:
 def _decimal(file: str, delimiter: str, rows: list[list[str]]) -> str:
     with_comma = (cell for row in rows for cell in row if "," in cell)
     cells = [cell for cell in with_comma if re.fullmatch(r"[-−]?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
+    if delimiter == ";" and not cells:
+        _refuse_thousands_points(file, rows)
     if delimiter == "," or not cells:
         return "."
     if delimiter != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells):
@@ -200,3 +224,17 @@ def _decimal(file: str, delimiter: str, rows: list[list[str]]) -> str:
             "give --decimal , or remove the thousands marks"
         )
     return ","
+
+
+def _refuse_thousands_points(file: str, rows: list[list[str]]) -> None:
+    """Between semicolons, 1.003 above 967 is more likely a thousand than one."""
+    dotted = {cell for row in rows for cell in row if "." in cell and NUMBER.search(cell)}
+    if not dotted or not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        return
+    for column in zip_longest(*rows, fillvalue=""):
+        marked = {*column} & dotted
+        if marked and any(re.fullmatch(r"-?\d{1,3}", cell) for cell in column):
+            raise InputError(
+                f"{file}: the point in {min(marked)!r} may mark decimals or thousands; "
+                "give --decimal . or remove the thousands marks"
+            )

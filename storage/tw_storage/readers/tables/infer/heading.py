@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ... import names
 from ..cells import MISSING, NUMBER, TIME_LIKE
 
@@ -12,7 +14,7 @@ Row = list[str]
 
 BODY_ROWS = 10
 UNIT = re.compile(
-    r"[\[(].*[\])]|(1|[nuµμmckMG]?(s|m|g|V|A|W|Wh|N|Nm|Nmm|Pa|Hz|J|l|L|bar|mol|S|T|Ohm)|sec|min|h"
+    r"[\[(].*[\])]|(1(?=/)|[nuµμmckMG]?(s|m|g|V|A|W|Wh|N|Nm|Nmm|Pa|Hz|J|l|L|bar|mol|S|T|Ohm)|sec|min|h"
     r"|rad|(?i:deg(rees?)?|°) ?[CF]?|C|K|%|-|rpm|bpm|ppm|mmHg|psi|a\.?u\.?|TS|RN"
     r"|(?i:seconds?|volts?|watts?|meters?|metres?|percent))(\^?-?[23²³])?([/*·. ]\S{1,8})*"
 )
@@ -37,85 +39,123 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in MISSING and not is_value(cell)
 
 
+@dataclass(frozen=True)
+class Body:
+    """What the last of the first rows, which are surely data, show of the columns."""
+
+    width: int
+    numeric: list[int]
+    text: list[int]
+    used: list[int]
+    """The columns that need a name. The first does not, since it may count the rows."""
+    most_values: int
+    has_row_names: bool
+
+    @classmethod
+    def of(cls, rows: list[Row]) -> "Body":
+        last = [row for row in rows if any(row)][-BODY_ROWS:]
+        width = Counter(map(len, reversed(last))).most_common(1)[0][0]
+        last = [row for row in last if len(row) == width and any(map(is_value, row))]
+        columns = list(zip(*last, strict=True))
+        values = np.array([[*map(is_value, row)] for row in last]).reshape(-1, width)
+        counts = values.sum(axis=0).tolist()
+        words = [sum(map(is_word, own)) for own in columns]
+        numeric = [at for at, count in enumerate(words) if count < counts[at]]
+        return cls(
+            width,
+            numeric,
+            [at for at, count in enumerate(words) if count and count >= counts[at]],
+            [at for at, own in enumerate(columns) if at and any(own)],
+            int(values[:, numeric].sum(axis=1).max(initial=0)),
+            len({row[0] for row in last}) == len(last),
+        )
+
+    def numeric_cells(self, row: Row) -> Row:
+        return [row[at] for at in self.numeric if at < len(row)]
+
+    def is_like(self, row: Row) -> bool:
+        """Whether the row is data, and no setting such as 'Samples,70,70'."""
+        is_setting = self.numeric[0] == 0 and is_word(row[0])
+        return sum(map(is_value, self.numeric_cells(row))) > self.most_values / 2 and not is_setting
+
+    def has_text(self, row: Row) -> bool:
+        """Whether the row says anything in a column of text, as an id would."""
+        cells = (row[at].lower() for at in self.text if at < len(row))
+        return any(cell.strip("-") not in ("", "unit", "units") for cell in cells)
+
+    def has_units(self, row: Row) -> bool:
+        cells = list(filter(None, self.numeric_cells(row)))
+        if not cells or any(map(is_value, cells)):
+            return False
+        # Beside text, an id such as 'A' and some dashes are a series without samples.
+        if self.has_text(row) and not any(map(is_word, self.numeric_cells(["", *row[1:]]))):
+            return False
+        known = [cell for cell in cells if UNIT.fullmatch(cell) or not cell.strip("-")]
+        return len(known) > len(cells) / 2
+
+    def is_named_by(self, row: Row) -> bool:
+        named = list(filter(None, row))
+        return all(row[at].strip("-") for at in self.used) and len({*named}) == len(named)
+
+    def fitted(self, row: Row) -> Row | None:
+        """The row with a cell for each column, if it belongs to the table at all."""
+        last = self.width - 1
+        if len(row) == last and last in self.used and all(row) and self.has_row_names:
+            return ["", *row]  # R writes no cell above its row names.
+        # A marker's name may end a row, though it stands for three columns.
+        if any(row[self.width :]) or len(row) <= max([0, *self.used[-3:-2]]):
+            return None
+        return [*row, *[""] * self.width][: self.width]
+
+
 def find_heading(rows: list[Row]) -> Heading | None:
     """None unless rows without numbers plainly name the columns of numbers below them."""
-    body = [row for row in rows if any(row)][-BODY_ROWS:]
-    width = Counter(map(len, reversed(body))).most_common(1)[0][0]
-    body = [row for row in body if len(row) == width]
-    values = [[at for at, cell in enumerate(row) if is_value(cell)] for row in body[-3:]]
-    numeric = sorted({at for row in values for at in row})
-    used = [at for at in range(1, width) if any(row[at] for row in body if is_value_row(row))]
-
+    body = Body.of(rows)
     found: list[int] = []
     ended = False
-    for number, row in enumerate(rows):
-        cells = [row[at] for at in numeric if at < len(row)]
-        count = sum(map(is_value, cells))
-        if _is_units(row) or (not count and any(map(is_word, cells))):
+    for number, row in enumerate(rows if body.numeric else ()):
+        cells = body.numeric_cells(row)
+        count, has_words = sum(map(is_value, cells)), any(map(is_word, cells))
+        is_named = bool(found) and len(rows[found[0]]) == body.width and _has_roles(rows[found[0]])
+        if (has_words and not count) or body.has_units(row):
             found, ended = [*([] if ended else found), number], False
-        elif len(row) == width and count > max(map(len, values)) / 2:
+        elif len(row) == body.width and count and (is_named or body.is_like(row)):
             break
         else:
             ended = ended or any(row)
     else:
         return None
-    fitted = {number: own for number in found if (own := _fitted(rows[number], width, used, body))}
+    fitted = {number: own for number in found if (own := body.fitted(rows[number]))}
     if not found or found[-1] not in fitted:
         return None
-    lone = ([cell for cell in row if cell] for row in reversed(rows[: found[0]]))
-    above = next(filter(None, lone), [])
-    rate = float(above[0]) if len(above) == 1 and re.fullmatch(r"\d+(\.\d+)?", above[0]) else None
-    return _heading(fitted, numeric, used, rate)
+    above = (" ".join(row).strip() for row in reversed(rows[: found[0]]))
+    rate = next((float(text) for text in above if re.fullmatch(r"\d+(\.\d+)?", text)), None)
+    return _heading(fitted, body, rate)
 
 
-def is_value_row(row: Row) -> bool:
-    return any(map(is_value, row))
-
-
-def _heading(
-    rows: dict[int, Row], numeric: list[int], used: list[int], rate: float | None
-) -> Heading | None:
-    def is_complete(row: Row) -> bool:
-        named = list(filter(None, row))
-        return all(row[at] for at in used) and len({*named}) == len(named)
-
+def _heading(rows: dict[int, Row], body: Body, rate: float | None) -> Heading | None:
     numbers, stack = list(rows), list(rows.values())
-    end, units = numbers[-1] + 1, [""] * len(stack[0])
-    if at := next((at for at, row in enumerate(stack) if at and _is_units(row)), 0):
+    end, units = numbers[-1] + 1, [""] * body.width
+    if at := next((at for at, row in enumerate(stack) if at and body.has_units(row)), 0):
         # A logger may say below the units how it averages.
         stack, units = stack[:at], stack[at]
-    elif (
-        len(stack) > 1 and is_complete(stack[-2]) and _has_roles(stack[-2]) > _has_roles(stack[-1])
-    ):
-        last = stack.pop()
-        if any(cell[:1] == "#" or (cell and at not in numeric) for at, cell in enumerate(last)):
-            end = numbers[-2] + 1  # It is a row of data, all of whose numbers are spoilt.
-        else:
-            units = last
-    elif len(stack) > 1 and is_complete(stack[-2]) and not is_complete(stack[-1]):
-        units = stack.pop()
+    elif len(stack) > 1 and body.is_named_by(stack[-2]):
+        is_unlike_names = _has_roles(stack[-2]) > _has_roles(stack[-1])
+        if is_unlike_names or not body.is_named_by(stack[-1]):
+            units = stack.pop()
+            if body.has_text(units) or any(cell.startswith("#") for cell in units):
+                # It is a row of data, all of whose numbers are spoilt.
+                end, units = numbers[-2] + 1, [""] * body.width
 
     columns = stack.pop()
-    while (
-        stack
-        and any(stack[-1][1:])
-        and not (is_complete(columns) and _is_apart(stack[-1], columns))
-    ):
+    while stack and any(stack[-1][1:]):
+        if body.is_named_by(columns) and _is_apart(stack[-1], columns):
+            break
         columns = _joined(stack.pop(), columns)
-    if not is_complete(columns):
+    if not body.is_named_by(columns):
         return None
     stated = zip(columns, (unit.strip("[]()") for unit in units), strict=True)
     return Heading(columns, end, {name: unit for name, unit in stated if unit.strip("-")}, rate)
-
-
-def _fitted(row: Row, width: int, used: list[int], body: list[Row]) -> Row | None:
-    """The row with a cell for each column, if it belongs to the table at all."""
-    firsts = [other[0] for other in body]
-    if len(row) == width - 1 and width - 1 in used and all(row) and len({*firsts}) == len(firsts):
-        return ["", *row]  # R writes no cell above its row names.
-    if any(row[width:]) or len(row) < max([0, *used[-3:-2]]) + 1:
-        return None
-    return [*row, *[""] * width][:width]
 
 
 def _is_apart(upper: Row, lower: Row) -> bool:
@@ -130,14 +170,6 @@ def _joined(upper: Row, lower: Row) -> Row:
         group = above or group
         joined.append("_".join(filter(None, [group, below])) if below else above)
     return joined
-
-
-def _is_units(row: Row) -> bool:
-    cells = list(filter(None, row))
-    known = [cell for cell in cells if UNIT.fullmatch(cell)]
-    if not any(map(is_word, known)) or any(is_value(cell) and cell != "1" for cell in cells):
-        return False
-    return len(known) > len(cells) / 2 and row[0] != "1"
 
 
 def _has_roles(row: Row) -> bool:
