@@ -28,8 +28,9 @@ def ingest(at: Workspace, config: PipelineConfig) -> IngestSummary:
 
 @stage_task
 def train(at: Workspace, config: TrainConfig) -> str:
+    """Only ever asked for a folder's first model, or for a candidate in place of the last one."""
     with shown_progress("Training") as progress:
-        return str(training.train(at.series, at.model, config, progress=progress))
+        return str(training.train(at.series, at.model, config, overwrite=True, progress=progress))
 
 
 @stage_task

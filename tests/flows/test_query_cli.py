@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tw_storage as tw
+from tests.storage.stores import files_of
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.demo import BEATS, generate
 from tw_flows.stages.align import align
@@ -26,7 +29,7 @@ def store(tmp_path_factory):
 @pytest.fixture
 def query(cli, store, tmp_path):
     def run(command, *arguments):
-        cli("query", command, store, *arguments, "--out", tmp_path / "out.parquet")
+        cli("query", command, store, *arguments, "--out", tmp_path / "out.parquet", "--overwrite")
         return pd.read_parquet(tmp_path / "out.parquet")
 
     return run
@@ -144,5 +147,27 @@ def test_a_fault_gets_one_line(cli, store, arguments, message):
 
 def test_a_result_never_replaces_an_input(cli, store):
     raw = store.with_name("x.npy")
-    assert "one of the inputs" in cli("query", "select", store, "--out", raw, status=1)
+    assert "one of the inputs" in cli(
+        "query", "select", store, "--out", raw, "--overwrite", status=1
+    )
     assert_array_equal(np.load(raw), SIGNAL)
+
+
+def test_a_result_replaces_none_of_the_user_s_files(cli, store, tmp_path):
+    moved = shutil.copytree(store.parent, tmp_path / "moved")
+    (table := moved / "events.csv").write_text("series_id,sample\nx.npy:0,3\n")
+    (moved / "labels.csv").write_text("a\nb\n")
+    (moved / "plot.png").write_text("mine")
+    (moved / "link").symlink_to(moved / "series.zarr" / "signal")
+    store, before = moved / store.name, files_of(moved)
+
+    assert "exists" in cli("query", "events", store, "--table", table, "--out", table, status=1)
+    plot = "--by", "label", "--plot", moved / "plot.png"
+    assert "exists" in cli("query", "compare", store, *plot, status=1)
+    for name in "labels.csv", "x.npy":
+        cli("query", "select", store, "--out", moved / name, status=1)
+    for name in "model/model.json", "series.zarr/zarr.json", "link/zarr.json", "model/new.csv":
+        said = cli("query", "select", store, "--out", moved / name, "--overwrite", status=1)
+        assert "is inside the" in said
+    cli("query", "select", store, "--out", moved / "current.json", "--overwrite", status=1)
+    assert files_of(moved) == before

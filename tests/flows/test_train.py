@@ -78,15 +78,18 @@ def test_an_interrupted_run_resumes_and_ends_as_an_undisturbed_one(series, tmp_p
     assert len(fingerprints) == 1
 
 
-def test_a_model_is_replaced_only_by_another_and_only_while_no_store_needs_it(series, tmp_path):
+def test_a_model_is_replaced_only_when_asked_and_only_while_no_store_needs_it(series, tmp_path):
     out, first, second = tmp_path / "model", *(TrainConfig(model=Settings(steps=n)) for n in (5, 6))
     train(series, out, first)
-    assert train(series, out, second).steps == 6
+    with pytest.raises(StoreError, match=r"holds another model.*--overwrite"):
+        train(series, out, second)
+    assert load_model(out).steps == 5
+    assert train(series, out, second, overwrite=True).steps == 6
     align(series, out, tmp_path / "aligned.zarr", AlignConfig())
 
     assert "Already trained" in str(train(series, out, second))
     with pytest.raises(StoreError, match=r"the model that aligned .*aligned\.zarr"):
-        train(series, out, first)
+        train(series, out, first, overwrite=True)
     assert load_model(out).steps == 6
 
 

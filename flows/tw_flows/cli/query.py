@@ -36,6 +36,8 @@ class Query(DaskStageConfig):
     """Only the series with these ids."""
     out: str | None = None
     """Write a .csv, .parquet, .json or .npy file. Default: print a table."""
+    overwrite: bool = False
+    """Replace the file if it exists."""
     limit: Annotated[int, Parameter(validator=validators.Number(gt=0))] = 40
     """The most rows to print."""
     workers: int | None = None
@@ -46,6 +48,7 @@ class Query(DaskStageConfig):
     @contextmanager
     def opened(self, store: str) -> Iterator["xr.Dataset"]:
         """The whole store, with the cluster running if one was asked for."""
+        from tw_storage.destinations import check_destination
         from tw_storage.query.exports import writer_for
         from tw_storage.store.folder import public_location
 
@@ -54,6 +57,7 @@ class Query(DaskStageConfig):
         ds = tw_storage.open_aligned(store, chunks=None)
         if self.out:
             _refuse_input(self.out, ds.attrs["series_store"])
+            check_destination(self.out, self.overwrite)
         with ExitStack() as stack:
             if self.dask or self.workers:
                 from ..engines.dask import dask_client
@@ -85,7 +89,7 @@ class Query(DaskStageConfig):
 
         if self.out is None:
             return as_text(result, self.limit)
-        tw_storage.export(result, self.out)
+        tw_storage.export(result, self.out, overwrite=self.overwrite)
         return f"Wrote {self.out}"
 
 
@@ -168,6 +172,7 @@ def compare(
         curves: Give the differences, bands, effects and p-values at every point.
         plot: Also draw them, in a .png, .pdf or .svg file.
     """
+    from tw_storage.destinations import check_destination
     from tw_storage.drafts import replacing
     from tw_storage.query.comparison import summary
     from tw_storage.query.tables import printable
@@ -175,6 +180,8 @@ def compare(
     picture = PurePath(plot or "").suffix.lower()[1:]
     if plot and picture not in ("png", "pdf", "svg"):
         raise InputError(f"{plot}: a plot's name must end in .png, .pdf or .svg")
+    if plot:
+        check_destination(plot, query.overwrite)
     with query.selected(store) as ds:
         found = tw_storage.compare(
             ds,

@@ -38,17 +38,25 @@ def ingest(
         return str(ingest(inputs, out, config, progress=progress, dry_run=dry_run))
 
 
-def train(series: str, /, *, out: str, config: Annotated[TrainConfig, FLAT] = TrainConfig()) -> str:
+def train(
+    series: str,
+    /,
+    *,
+    out: str,
+    overwrite: bool = False,
+    config: Annotated[TrainConfig, FLAT] = TrainConfig(),
+) -> str:
     """Train a model on a series store.
 
     Args:
         series: The series store.
         out: The folder to save the model in.
+        overwrite: Replace another model that is there.
     """
     from ..stages.train import train
 
     with quiet_engines(), progress_bar("Training") as progress:
-        return str(train(series, out, config, progress=progress))
+        return str(train(series, out, config, overwrite=overwrite, progress=progress))
 
 
 def align(

@@ -47,7 +47,12 @@ class TrainSummary:
 
 
 def train(
-    series: Location, out: Location, config: TrainConfig, *, progress: Progress | None = None
+    series: Location,
+    out: Location,
+    config: TrainConfig,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> TrainSummary:
     """Save a model in `out`. A run that was cut short goes on from its last checkpoint."""
     refuse_credentials(str(series), str(out), config.ray)
@@ -57,6 +62,11 @@ def train(
         if saved.provenance_.get("run") == run:
             return TrainSummary(str(out), saved.n_series_, len(saved.classes_), 0, resumed=False)
         _check_unused(saved, model)
+        if not overwrite:
+            raise StoreError(
+                f"{model} holds another model, which aligned stores elsewhere may need: "
+                "train into another folder, or give --overwrite"
+            )
     collection = StoreCollection(
         store,
         ignore_labels=config.ignore_labels or bool(config.model.n_clusters),

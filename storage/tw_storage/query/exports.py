@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from ..destinations import check_destination
 from ..drafts import replacing
 from ..errors import InputError
 from ..store.folder import Location
@@ -24,13 +25,15 @@ _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def export(result: Result, location: Location) -> None:
+def export(result: Result, location: Location, *, overwrite: bool = False) -> None:
     """Write a .csv, .parquet, .json or .npy file, locally or at any fsspec URL.
 
     The first three hold a table with a row for each value. A .npy file holds the result's main
-    array or, if it has only columns, the table as a structured array.
+    array or, if it has only columns, the table as a structured array. A file that exists is
+    replaced only with `overwrite`, and nothing is written inside a store or a model.
     """
     write = writer_for(location)
+    check_destination(location, overwrite)
     with replacing(location) as file:
         write(result, file)
 

@@ -37,7 +37,7 @@ def test_bands_and_scores_get_a_column_each(dated, tmp_path, kind):
         READERS[kind](path)["band_0.9"].to_numpy(float), averages.band[1].values.ravel()
     )
 
-    tw.export(modes := tw.principal_modes(dated.ds, count=2), path)
+    tw.export(modes := tw.principal_modes(dated.ds, count=2), path, overwrite=True)
     table = READERS[kind](path)
     assert list(table) == ["series_id", "label", "score_1", "score_2"]
     assert_allclose(table.score_2.to_numpy(float), modes.score[:, 1])
@@ -53,10 +53,10 @@ def test_npy_holds_the_main_array_or_the_columns(case, tmp_path):
     tw.export(tw.select(case.ds, "subject > 2"), path := tmp_path / "out.npy")
     assert_array_equal(np.load(path), case.aligned[case.subject > 2])
 
-    tw.export(averages := tw.average(case.ds, quantiles=[0.5]), path)
+    tw.export(averages := tw.average(case.ds, quantiles=[0.5]), path, overwrite=True)
     assert_array_equal(np.load(path), averages.average)
 
-    tw.export(case.ds[["series_id", "start", "mass"]], path)
+    tw.export(case.ds[["series_id", "start", "mass"]], path, overwrite=True)
     for name in "series_id", "start", "mass":
         assert_array_equal(np.load(path)[name], getattr(case, name))
 
@@ -77,7 +77,7 @@ def test_a_failed_export_leaves_the_old_file(dated, tmp_path):
     (path := tmp_path / "out.csv").write_text("old")
     broken = dated.ds.mass.copy(data=dated.ds.mass.data.map_blocks(fail, dtype=float))
     with pytest.raises(OSError, match="no space left"):
-        tw.export(broken, path)
+        tw.export(broken, path, overwrite=True)
     with pytest.raises(tw.InputError, match=r"must end in one of \.csv"):
         tw.export(dated.ds, tmp_path / "out.xlsx")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
@@ -97,3 +97,14 @@ tw.average(ds), tw.outliers(ds), tw.principal_modes(ds), tw.to_series_time(ds, d
 sys.exit("torch" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_an_export_replaces_a_file_only_when_asked(request, tmp_path, place):
+    home = request.getfixturevalue("s3") if place == "s3" else tmp_path
+    tw.export(pd.DataFrame({"a": [1]}), path := f"{home}/out.csv")
+    with pytest.raises(tw.InputError, match="exists"):
+        tw.export(pd.DataFrame({"a": [2]}), path)
+    assert pd.read_csv(path).a.tolist() == [1]
+    tw.export(pd.DataFrame({"a": [2]}), path, overwrite=True)
+    assert pd.read_csv(path).a.tolist() == [2]
