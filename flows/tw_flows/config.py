@@ -87,6 +87,13 @@ class Schedule:
 class RetrainSchedule(Schedule):
     on_drift: bool = False
     """Also retrain at the end of any run that finds drift."""
+    keep: int | None = None
+    """How many earlier models to keep, each with its aligned store. Default: all."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep is not None and self.keep < 1:
+            raise InputError(f"keep must be at least 1, for a rollback, not {self.keep}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +105,8 @@ class PipelineConfig:
     """The folder for the stores, the models and the report."""
     settle_seconds: float = 30.0
     """A file that changed more recently than this waits for a later run."""
+    set_aside: bool = True
+    """List a bad file in a folder or glob and go on without it, in place of failing."""
     ingest: IngestConfig = field(default_factory=IngestConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     align: AlignConfig = field(default_factory=AlignConfig)

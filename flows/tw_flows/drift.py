@@ -45,8 +45,8 @@ def measure_drift(aligned: str, model: str, new_rows: range) -> Drift:
     baseline = load_model(model).baseline_
     # A trickle of series is judged together with those just before it.
     size = np.clip(len(new_rows), FEWEST_SERIES, MOST_SERIES)
-    rows = slice(max(0, new_rows.stop - size), new_rows.stop)
-    latest = open_aligned(aligned, chunks=None).isel(series=rows)
+    rows = slice(max(0, new_rows.stop - size), new_rows.stop - 1)
+    latest = open_aligned(aligned, chunks=None).sel(series=rows)
     unusual = {
         aspect: int(np.sum(latest[score].values > fence(baseline[score])))
         for score, aspect in SCORES.items()

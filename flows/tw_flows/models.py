@@ -5,14 +5,17 @@ as one archive, and removes it when the files are in place. While it exists, it 
 """
 
 import io
+import json
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import ZipFile
 
 import tw_model
 from tw_storage.drafts import is_draft, replacing
 from tw_storage.errors import StoreError
-from tw_storage.store.folder import Location, open_folder
+from tw_storage.store.folder import Folder, Location, open_folder
 
 CHECKPOINTS = ".training"
 """The folder, within a model's, for an unfinished training run."""
@@ -32,15 +35,30 @@ def load_model(location: Location) -> "tw_model.ResNetTW":
     if not is_model(location):
         raise StoreError(f"there is no model at {folder}: make one with `resnet-tw train`")
     with TemporaryDirectory() as scratch:
-        if pending := folder.read(_PENDING):
-            ZipFile(io.BytesIO(pending)).extractall(scratch, _FILES)
-        else:
-            for name in _FILES:
-                Path(scratch, name).write_bytes(folder.read(name) or b"")
+        for name, content in _read_files(folder).items():
+            Path(scratch, name).write_bytes(content)
         try:
             return tw_model.ResNetTW.load(scratch)
         except ValueError as error:
             raise StoreError(str(error).replace(scratch, str(folder))) from error
+
+
+def describe_model(location: Location) -> dict[str, Any]:
+    """What a saved model says of itself, without the seconds that torch takes to load.
+
+    Empty if the files are another program's.
+    """
+    with suppress(ValueError):
+        described = json.loads(_read_files(open_folder(location))["model.json"])
+        if isinstance(described, dict) and described.get("format") == "resnet-tw model":
+            return described
+    return {}
+
+
+def _read_files(folder: Folder) -> dict[str, bytes]:
+    if pending := folder.read(_PENDING):
+        return {name: ZipFile(io.BytesIO(pending)).read(name) for name in _FILES}
+    return {name: folder.read(name) or b"" for name in _FILES}
 
 
 def save_model(model: "tw_model.ResNetTW", location: Location) -> None:

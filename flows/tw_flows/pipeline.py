@@ -20,6 +20,7 @@ def run_pipeline(config: PipelineConfig | str) -> str:
     config = PipelineConfig.load(config) if isinstance(config, str) else config
     with occupy(config.out) as at:
         ingested = tasks.ingest(at, config)
+        at.erase_removed()
         if not ingested.total_series:
             return publish_summary(ingested)
         if has_model := is_model(at.model):
@@ -28,6 +29,7 @@ def run_pipeline(config: PipelineConfig | str) -> str:
             trained = tasks.train(at, config.train, wait_for=[ingested])
         aligned = tasks.align(at, config.align, wait_for=[ingested, trained])
         at.make_current()
+        at.keep_earlier(config.retrain.keep)
         drift = None
         if has_model and aligned.new_rows:
             drift = tasks.drift(at, aligned.new_rows, wait_for=[aligned])

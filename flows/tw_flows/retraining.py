@@ -69,6 +69,7 @@ def anchor(at: Workspace, candidate: Workspace) -> Workspace:
 def _switch_to(at: Workspace, config: PipelineConfig) -> list[object]:
     aligned = tasks.align(at, config.align)
     at.make_current()
+    at.keep_earlier(config.retrain.keep)
     return [
         aligned,
         f"The current model is {at.model}.",

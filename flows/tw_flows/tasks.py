@@ -22,7 +22,12 @@ def ingest(at: Workspace, config: PipelineConfig) -> IngestSummary:
         stage = replace(stage, read=replace(stage.read, keep_length=True))
     with shown_progress("Reading") as progress:
         return ingesting.ingest(
-            config.inputs, at.series, stage, progress=progress, settle_seconds=config.settle_seconds
+            config.inputs,
+            at.series,
+            stage,
+            progress=progress,
+            settle_seconds=config.settle_seconds,
+            set_aside=config.set_aside,
         )
 
 

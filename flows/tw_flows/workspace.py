@@ -1,5 +1,6 @@
 """The folder that a pipeline writes to."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,13 +8,21 @@ from dataclasses import dataclass
 
 import fsspec
 
+from tw_storage.aligned.removal import follow_removals
 from tw_storage.errors import StoreBusyError
 from tw_storage.pointer import FILE_NAME, Pointer, Release
+from tw_storage.series.reader import SeriesStore
+from tw_storage.store.folder import open_folder
+from tw_storage.store.snapshot import ROOT, Snapshot
 from tw_storage.store.transaction import transaction
 
 from .progress import progress_bar
 
 FIRST = Release(model="model", aligned="aligned.zarr")
+SERIES, REPORT, LOCK = "series.zarr", "report.html", ".lock"
+REPORT_SIGNATURE = b'<meta name="generator" content="resnet-tw">'
+"""Near the start of every report. Any other page is the user's."""
+_GENERATION = re.compile(r"aligned(|-[0-9a-f]{8})\.zarr")
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,7 @@ class Workspace:
 
     @property
     def series(self) -> str:
-        return f"{self.folder}/series.zarr"
+        return f"{self.folder}/{SERIES}"
 
     @property
     def model(self) -> str:
@@ -37,7 +46,7 @@ class Workspace:
 
     @property
     def report(self) -> str:
-        return f"{self.folder}/report.html"
+        return f"{self.folder}/{REPORT}"
 
     def make_current(self) -> None:
         """Point to this release. Another that was current remains, as the previous one."""
@@ -45,12 +54,35 @@ class Workspace:
         if pointer is None or pointer.current != self.release:
             Pointer(self.release, pointer.current if pointer else None).write(self.folder)
 
+    def erase_removed(self) -> None:
+        """From every aligned store, also those of earlier models, which no run aligns."""
+        if Snapshot.find(open_folder(self.series), "series") is not None:
+            follow_removals(SeriesStore(self.series))
+
+    def keep_earlier(self, count: int | None) -> None:
+        """Delete all but the `count` releases that were current last, before the one that is."""
+        pointer, folder = Pointer.read(self.folder), open_folder(self.folder)
+        if count is None or pointer is None:
+            return
+        tags = {found[1] for name in folder.names() if (found := _GENERATION.fullmatch(name))}
+        releases = {Release(f"model{tag}", f"aligned{tag}.zarr") for tag in tags}
+
+        def age(release: Release) -> tuple[bool, int, str]:
+            # A store stops growing when its model is replaced.
+            store = Snapshot.find(open_folder(f"{folder}/{release.aligned}"), "aligned")
+            return release != pointer.previous, -len(store or ()), release.model
+
+        for release in sorted(releases - {pointer.current}, key=age)[count:]:
+            # The store's root goes first, so that a kill leaves none that seems whole.
+            for key in (f"{release.aligned}/{ROOT}", release.model, release.aligned):
+                folder.remove(key)
+
     def report_is_stale(self) -> bool:
         """Judged by the files, so that a run that died before its report is made up for."""
         fs, root = fsspec.url_to_fs(self.folder, use_listings_cache=False)
         sources = (f"{self.release.aligned}/zarr.json", FILE_NAME)
         try:
-            written = fs.modified(f"{root}/report.html")
+            written = fs.modified(f"{root}/{REPORT}")
         except FileNotFoundError:
             return True
         return any(fs.modified(f"{root}/{source}") >= written for source in sources)
@@ -61,7 +93,7 @@ def occupy(folder: str) -> Iterator[Workspace]:
     """The current release, once no other run is using the folder."""
     folder = folder.rstrip("/")
     with ExitStack() as stack:
-        while not _try_lock(stack, f"{folder}/.lock"):
+        while not _try_lock(stack, f"{folder}/{LOCK}"):
             with progress_bar("Waiting for another run"):
                 time.sleep(1)
         pointer = Pointer.read(folder)

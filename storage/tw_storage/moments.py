@@ -65,6 +65,20 @@ class Moments:
         count, mean, m2 = _merge(a, b)
         return type(self)(groups, n_a + n_b, count, np.where(count > 0, mean, np.nan), m2)
 
+    def without(self, part: Self) -> Self:
+        """Chan's update in reverse. It cancels badly if `part` holds most of the variance."""
+        n_part, count_part, mean_part, m2_part = part._padded(self.groups)
+        count = self.count - count_part
+        step = np.where(count_part > 0, mean_part - self.mean, 0)
+        mean = np.where(count > 0, self.mean - step * _divide(count_part, count, 0), np.nan)
+        m2 = self.m2 - m2_part - step**2 * count_part * _divide(self.count, count, 0)
+        return type(self)(
+            self.groups, self.n_series - n_part, count, mean, np.where(count > 0, m2, 0)
+        )
+
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        return type(self)(*(values[groups] for values in vars(self).values()))
+
     def _padded(self, groups: np.ndarray) -> list[np.ndarray]:
         """The statistics over these groups, with zeros for what was not observed."""
         parts = self.n_series, self.count, np.where(self.count > 0, self.mean, 0), self.m2
@@ -111,6 +125,13 @@ class Means:
             for a, b in ((self.count, other.count), (self.total, other.total))
         )
         return type(self)(groups, count, total)
+
+    def without(self, part: Self) -> Self:
+        count, total = (_spread_over(self.groups, part.groups, a) for a in (part.count, part.total))
+        return type(self)(self.groups, self.count - count, self.total - total)
+
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        return type(self)(self.groups[groups], self.count[groups], self.total[groups])
 
 
 def _spread_over(groups: np.ndarray, own: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ class ReadOptions:
     """Treat missing samples at the end of a series as a gap, not as padding."""
     dtype: Literal["float32", "float64"] | None = None
     """Round the signal to this type. Default: float64 for text, else as precise as the input."""
-    changed: Literal["refuse", "skip"] = "refuse"
+    changed: Literal["refuse", "skip", "replace"] = "refuse"
     """What to do with a file that has changed since it was ingested."""
 
     def __post_init__(self) -> None:

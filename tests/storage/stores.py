@@ -87,3 +87,8 @@ def read_both_ways(path, opener):
     ours = opener(path, None).load()
     xr.testing.assert_equal(ours.drop_vars("series"), read_bare(path))
     return ours
+
+
+def by_id(ds):
+    """Without the rows, which are all that tells a corrected store from a fresh one."""
+    return ds.isel(series=np.argsort(ds.series_id.values)).drop_vars("series").load()

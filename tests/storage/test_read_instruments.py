@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, SeriesStore, ingest, open_series, read_series
-from tw_storage.ingestion import ledger
+from tw_storage.ingestion import plan
 from tw_storage.readers import discovery, signals
 
 RAMP = np.arange(80)
@@ -63,7 +63,7 @@ def test_a_ledger_that_does_not_know_a_record_s_signal_file_still_knows_the_reco
     header, out = record(tmp_path, data="samples.bin"), tmp_path / "out.zarr"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(discovery, "WITH_MEMBERS", ())
-        patch.setattr(ledger, "_state", lambda file: {"version": file.version, "size": file.size})
+        patch.setattr(plan, "_state", lambda file: {"version": file.version, "size": file.size})
         ingest(header, out)
     assert "members" not in json.dumps(SeriesStore(out).sources)
     record(tmp_path, "later", values=-RAMP)

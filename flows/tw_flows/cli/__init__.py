@@ -20,7 +20,7 @@ app = App(
 )
 COMMANDS: tuple[Callable[..., object], ...] = (
     *(flows.demo, flows.run),
-    *(stages.ingest, stages.train, stages.align),
+    *(stages.ingest, stages.train, stages.align, stages.remove),
     *(query.app, stages.report, stages.info),
     *(flows.serve, flows.retrain, flows.rollback),
 )

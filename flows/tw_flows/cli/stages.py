@@ -15,6 +15,7 @@ from ..progress import progress_bar
 from .terminal import quiet_engines
 
 FLAT = Parameter(name="*")
+Several = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 
 
 def ingest(
@@ -73,6 +74,30 @@ def align(
 
     with quiet_engines(), progress_bar("Aligning") as progress:
         return str(align(series, model, out, config, progress=progress))
+
+
+def remove(
+    folder: str,
+    /,
+    *,
+    where: str | None = None,
+    id: Several = (),
+    source: Several = (),
+    dry_run: bool = False,
+) -> str:
+    """Erase series from every store in a folder. Later runs do not bring them back.
+
+    Args:
+        folder: The folder of a run, or a series store with its aligned stores beside it.
+        where: The series that pass this filter, such as "subject = 17".
+        id: The series with these ids.
+        source: The series that were read from these files.
+        dry_run: Only show what would go.
+    """
+    from ..stages.remove import remove
+
+    with quiet_engines():
+        return str(remove(folder, where=where, ids=id, sources=source, dry_run=dry_run))
 
 
 def report(

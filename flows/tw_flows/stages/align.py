@@ -33,6 +33,7 @@ _THREADS = {"cpu": 2, "cuda": 4}
 class AlignSummary:
     aligned: str
     new_rows: range
+    n_series: int
     n_groups: int
     n_unaligned: int
     """Series in the whole store whose status is not "ok"."""
@@ -41,9 +42,9 @@ class AlignSummary:
 
     def __str__(self) -> str:
         if not self.new_rows:
-            return f"All {self.new_rows.stop:,} series are already aligned: {self.aligned}"
+            return f"All {self.n_series:,} series are already aligned: {self.aligned}"
         notes = [f"{self.n_groups:,} group{'s' * (self.n_groups != 1)}"]
-        notes += [f"{self.new_rows.stop:,} series in all"] * (self.new_rows.start > 0)
+        notes += [f"{self.n_series:,} series in all"] * (self.new_rows.start > 0)
         notes += [f"{self.n_unaligned:,} left out, see `status`"] * (self.n_unaligned > 0)
         workers = f" on {self.workers} Dask worker{'s' * (self.workers > 1)}" * (self.workers > 0)
         return (
@@ -70,8 +71,10 @@ def align(
             total = update.commit(_reporting(parts, update, progress))
         else:
             total = update.stored_moments()
-    unaligned = rows.stop - int(total.n_series.sum())
-    return AlignSummary(public_location(out), rows, len(total.groups), unaligned, workers)
+    unaligned = store.n_series - int(total.n_series.sum())
+    return AlignSummary(
+        public_location(out), rows, store.n_series, len(total.groups), unaligned, workers
+    )
 
 
 def _provenance(

@@ -28,6 +28,7 @@ def ingest(
     progress: Progress | None = None,
     dry_run: bool = False,
     settle_seconds: float = 0.0,
+    set_aside: bool = False,
 ) -> IngestSummary:
     return driver.ingest(
         inputs,
@@ -37,6 +38,7 @@ def ingest(
         progress=progress,
         dry_run=dry_run,
         settle_seconds=settle_seconds,
+        set_aside=set_aside,
     )
 
 

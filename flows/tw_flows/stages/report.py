@@ -22,12 +22,12 @@ from ..models import load_model
 from ..report.comparison import section
 from ..report.page import render
 from ..report.verdict import Verdict, judge
+from ..workspace import REPORT_SIGNATURE
 from .channels import ModelChannels
 
 if TYPE_CHECKING:
     from tw_model import ResNetTW
 
-_SIGNATURE = b'<meta name="generator" content="resnet-tw">'
 _HEAD_BYTES = 1024
 _JUDGED_VALUES = 2**20
 _FEWEST_JUDGED, _MOST_JUDGED = 30, 500
@@ -105,5 +105,5 @@ def _stamp(config: ReportConfig) -> str:
 
 def _check_replaceable(out: Location) -> None:
     with suppress(FileNotFoundError), fsspec.open(os.fspath(out)) as file:
-        if _SIGNATURE not in file.read(_HEAD_BYTES):
+        if REPORT_SIGNATURE not in file.read(_HEAD_BYTES):
             raise StoreError(f"{out} exists and is not a report: choose another name")

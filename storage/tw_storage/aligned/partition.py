@@ -50,7 +50,8 @@ class PartitionWriter:
             values |= align(signal, length)
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
-            groups = np.where(values["status"] == "ok", groups, np.array(None))
+            counts = (values["status"] == "ok") & ~self.series.is_removed(batch)
+            groups = np.where(counts, groups, np.array(None))
             # An uneven series is aligned on a grid, but counts its own samples.
             values["length"] = values["length"] - length + own_length[within]
             clock = Clock(values["length"], values["start"], values["end"])

@@ -19,6 +19,22 @@ class Summary:
     def __add__(self, other: Self) -> Self:
         return type(self)(self.aligned + other.aligned, self.own_time + other.own_time)
 
+    def without(self, part: Self) -> tuple[Self, np.ndarray]:
+        """The groups from which `part` can be subtracted exactly, and the names of the others."""
+        if not len(part.aligned.groups):
+            return self, part.aligned.groups
+        aligned = self.aligned.without(part.aligned)
+        is_exact = ((2 * aligned.m2 >= self.aligned.m2) | (aligned.count == 0)).all(axis=(1, 2))
+        remains, own_time = aligned.n_series > 0, self.own_time
+        if len(own_time.groups):
+            own_time = own_time.without(part.own_time)
+            # Near a series' start the times are close to zero, so the largest sets the scale.
+            left, before = (abs(means.total).max(axis=1) for means in (own_time, self.own_time))
+            is_exact &= 16 * left >= before
+            own_time = own_time[remains & is_exact]
+        rest = type(self)(aligned[remains & is_exact], own_time)
+        return rest, aligned.groups[remains & ~is_exact]
+
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = vars(self.aligned) | {
             "groups": self.aligned.groups.astype(str),

@@ -10,19 +10,20 @@ import numpy as np
 
 from ..errors import StoreError
 from ..limits import check_classes
-from ..moments import Means, Moments
+from ..moments import Moments
 from ..series.reader import SeriesStore
 from ..store import layout
 from ..store.array import TEXT, Array, split_rows
+from ..store.erasure import RECEIPTS
 from ..store.folder import PRIVATE, Location
 from ..store.snapshot import FORMAT_VERSIONS, Snapshot
 from ..store.transaction import Transaction, transaction
+from .averages import stored_summary, write_summary
 from .clock import rows_by_sample
 from .partition import PartitionWriter
+from .removal import commit_removals, stage_removals
 from .summary import Summary
 
-_RECEIPTS = f"{PRIVATE}/receipts"
-_PER_GROUP = ("group", "channel", "time")
 _SINCE_VERSION_2 = ("own_time",)
 """A store of format version 1 grows without these, which its earlier rows lack."""
 
@@ -49,6 +50,8 @@ def update_aligned(
     with transaction(path, "aligned") as held:
         if len(held.base):
             _check_continues(held.base, series, provenance)
+        if len(held.base) == len(series):
+            commit_removals(held, series)
         yield AlignedUpdate(held, series, provenance)
 
 
@@ -85,12 +88,13 @@ class AlignedUpdate:
         held, provenance = self._held, self._provenance
         types = {name: str(array.dtype) for name, array in self._arrays.items()}
         job = [provenance.model_fingerprint, provenance.ignore_labels, types, FORMAT_VERSIONS]
+        job.append(len(self._series.removals))
         found = held.journal.get("resume", {})
         if found.get("job") != job or not self._series.descends_from(found["series"]):
             held.note(resume=None)
-            held.folder.remove(_RECEIPTS)
+            held.folder.remove(RECEIPTS)
             self._copy_changed_columns()
-            found = {"job": job, "receipts": f"{_RECEIPTS}/{held.fence.owner}"}
+            found = {"job": job, "receipts": f"{RECEIPTS}/{held.fence.owner}"}
         held.note(resume=found | {"series": self._series.identity})
         return PartitionWriter(
             self._series,
@@ -104,30 +108,19 @@ class AlignedUpdate:
     def commit(self, parts: Iterable[Summary]) -> Moments:
         """Publish the new rows, given each partition's statistics. Returns those of the store."""
         held, series = self._held, self._series
-        merged = Summary(self.stored_moments(), self._stored_own_time())
+        merged = stage_removals(held, series)
         for part in parts:
             merged += part
             check_classes(series.location, len(merged.aligned.groups))
-        total = merged.aligned
 
         for name, array in self._arrays.items():
             held.draft.arrays[name] = replace(array, shape=(len(series), *array.shape[1:]))
-        shape = (len(total.groups), *self._arrays["aligned"].shape[1:])
-        summary: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
-            "group": (("group",), total.groups.astype(object)),
-            "n_series": (("group",), total.n_series.astype(np.int64)),
-            "average": (_PER_GROUP, total.mean.reshape(shape)),
-            "spread": (_PER_GROUP, total.spread.reshape(shape)),
-            "n_observed": (_PER_GROUP, total.count.astype(np.int64).reshape(shape)),
-        }
-        if "own_time" not in self._lacking:
-            summary["own_time"] = (("group", "time"), merged.own_time.mean.reshape(shape[::2]))
+        write_summary(held, merged)
         if not len(held.base):
-            summary["channel"] = (("channel",), np.array(series.channels, object))
-            summary["time"] = (("time",), np.linspace(0, 1, shape[-1]))
+            held.replace("channel", ["channel"], np.array(series.channels, object))
+            held.replace("time", ["time"], np.linspace(0, 1, self._provenance.template_length))
         if "unit" in series.snapshot.arrays and "unit" not in series.columns:
-            summary["unit"] = (("channel",), series.snapshot["unit"].read())
-        list(held.pool.map(lambda name: held.replace(name, *summary[name]), summary))
+            held.replace("unit", ["channel"], series.snapshot["unit"].read())
         held.draft.attrs |= asdict(self._provenance) | {
             "identity": held.fence.owner,
             "location": held.folder.location,
@@ -137,25 +130,11 @@ class AlignedUpdate:
             "series_identity": series.identity,
         }
         held.commit()
-        held.folder.remove(_RECEIPTS)
-        return total
+        held.folder.remove(RECEIPTS)
+        return merged.aligned
 
     def stored_moments(self) -> Moments:
-        base = self._held.base
-        if not len(base):
-            return Moments()
-        names = ("group", "n_series", "n_observed", "average", "spread")
-        groups, n_series, count, mean, spread = (base[name].read() for name in names)
-        m2 = np.where(count > 0, spread**2 * count, 0)
-        return Moments(groups, n_series, count.astype(np.float64), mean, m2)
-
-    def _stored_own_time(self) -> Means:
-        base = self._held.base
-        if not len(base) or "own_time" in self._lacking:
-            return Means()
-        groups, n_series, mean = (base[name].read() for name in ("group", "n_series", "own_time"))
-        count = np.broadcast_to(n_series[:, None].astype(np.float64), mean.shape)
-        return Means(groups, count, mean * count)
+        return stored_summary(self._held.base).aligned
 
     def _lay_out(self) -> dict[str, Array]:
         """The arrays over series: those of the store where they still fit, else new ones."""

@@ -2,24 +2,29 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ..batch import Progress
-from ..errors import InputError, StoreError
+from ..errors import DuplicateIdError, InputError, MisfitError
 from ..options import ReadOptions
 from ..parallel import Run, ordered_results
 from ..readers.collection import Finished, Input, find_inputs, read_inputs
 from ..readers.files import File
 from ..readers.pieces import Piece
-from ..series.reader import read_ledger
 from ..series.writer import SeriesWriter, append_series
-from ..store.folder import Location, open_folder
+from ..store.folder import Folder, Location, open_folder
 from ..store.snapshot import Snapshot
+from ..store.transaction import finish_commit
+from .bad_files import add_good_files
 from .channels import fit_channels, fit_units
-from .ledger import Plan, check_unchanged, make_plan
+from .ledger import Record, as_runs
+from .plan import Plan, check_unchanged, make_plan
 from .summary import IngestSummary, Tally
 
 Engine = Callable[[Sequence[Input]], AbstractContextManager[Run]]
@@ -48,84 +53,145 @@ def ingest(
     progress: Progress | None = None,
     dry_run: bool = False,
     settle_seconds: float = 0.0,
+    set_aside: bool = False,
 ) -> IngestSummary:
     """Create the series store `out`, or add to it the inputs that it does not hold yet.
 
     `inputs` is a path, folder, glob or URL, a list of these, or an object that holds series.
-    With `settle_seconds`, as for a scheduled run, files written to more recently than that
-    wait for the next call, and it is no error to find none.
+    The last two arguments are for scheduled runs, and with either it is no error to find no file.
+    Files written to more recently than `settle_seconds` wait for the next call. With `set_aside`,
+    a bad file in a folder or glob is listed and passed over until it changes.
     """
-    found = present = find_inputs(inputs, options, may_be_empty=bool(settle_seconds))
+    found = present = find_inputs(inputs, options, may_be_empty=bool(settle_seconds) or set_aside)
     if settle_seconds:
         latest = time.time() - settle_seconds
         found = [one for one in found if not isinstance(one, File) or one.modified <= latest]
-
-    # Planning takes no lock, so that finding nothing new writes nothing.
-    folder = open_folder(out)
-    store = Snapshot.find(folder, "series") or Snapshot(folder, "series")
-    ledger = {name: record for name, _, record in read_ledger(store)}
-    with threads(found) as run:
-        plan = make_plan(found, ledger, options, run)
-    tally = Tally(store.attrs.get("channels", ()), store.attrs.get("units", {}))
-    before = len(store)
-    if plan.new and dry_run:
-        with engine(plan.new) as run:
-            for _ in _read(plan.new, options, run, tally, progress):
-                pass
-    elif plan.new:
-        with append_series(out) as writer:
-            if writer.sources != ledger:
-                plan, before = make_plan(found, writer.sources, options, map), writer.rows
-            tally.series = writer.resume(lambda name, record: plan.records.get(name) == record)
-            tally.channels, tally.units = writer.channels, writer.units
-            if left := [one for one in plan.new if one.name not in writer.sources]:
-                with engine(left) as run:
-                    _write(writer, _read(left, options, run, tally, progress), plan)
-    return IngestSummary(
-        out=os.fspath(out),
-        new_series=tally.series,
-        total_series=before + tally.series,
-        understood=tally.lines(),
-        known=plan.known,
-        skipped=tuple(plan.skipped),
-        unapplied=plan.unapplied,
-        dry_run=dry_run,
-        waiting=len(present) - len(found),
+    job = _Job(os.fspath(out), options, engine, progress, dry_run)
+    if not dry_run:
+        finish_commit(out, "series")
+    summary = (
+        add_good_files(job.add, found, out, options)
+        if set_aside and not dry_run
+        else job.add(found)
     )
+    if summary.empty and not (
+        summary.total_series or summary.superseded or settle_seconds or set_aside
+    ):
+        raise InputError(f"{summary.empty[0]}: has no rows of data")
+    return replace(summary, waiting=len(present) - len(found))
 
 
-def _read(
-    inputs: Sequence[Input], options: ReadOptions, run: Run, tally: Tally, progress: Progress | None
-) -> Iterator[Piece | Finished]:
-    sizes = {one.name: one.size if isinstance(one, File) else 1 for one in inputs}
-    size_in_all, resumed = sum(sizes.values()), tally.series
-    try:
-        for part in read_inputs(inputs, options, run):
-            if isinstance(part, Finished):
-                check_unchanged(part.inputs, options.annotator)
-                yield part
-                continue
-            piece = fit_units(fit_channels(part, tally.channels or part.channels), tally.units)
-            tally.add(piece)
-            yield piece
-            if progress:
-                # The other inputs are taken to be as dense as this one.
-                guess = (piece.expected or 0) * size_in_all // sizes[piece.facts.file[0]]
-                progress(tally.series, max(resumed + guess, tally.series) if guess else None)
-    except InputError:
-        # A file that is still being written looks damaged, but the cause is another.
-        check_unchanged(inputs, options.annotator)
-        raise
+@dataclass(frozen=True)
+class _Job:
+    out: str
+    options: ReadOptions
+    engine: Engine
+    progress: Progress | None
+    dry_run: bool
 
+    def add(self, inputs: Sequence[Input], continued: Collection[str] = ()) -> IngestSummary:
+        """All of the inputs or none. `continued` names stored ones that they have late rows for."""
+        # Planning takes no lock, so that finding nothing new writes nothing.
+        store = _committed(open_folder(self.out))
+        with threads(inputs) as run:
+            plan = make_plan(inputs, store, self.options, run, continued)
+        tally = Tally(store.attrs.get("channels", ()), store.attrs.get("units", {}))
+        summary = IngestSummary(self.out, 0, store.n_series, dry_run=self.dry_run)
+        if plan.new and self.dry_run:
+            with self.engine(plan.new) as run:
+                for _ in self._read(plan.new, run, tally):
+                    pass
+            summary = replace(
+                summary, new_series=tally.series, total_series=store.n_series + tally.series
+            )
+        elif plan.inputs and not self.dry_run:
+            try:
+                with append_series(self.out, may_be_empty=True) as writer:
+                    if writer.base.generation != store.generation:
+                        plan = make_plan(inputs, writer.base, self.options, map, continued)
+                    summary = self._write(writer, plan, tally)
+            except DuplicateIdError as clash:
+                more = plan.ledger.holding(clash.stored_rows) - {*continued}
+                if not (more and tally.has_long_tables) or self.options.changed == "skip":
+                    raise
+                return self.add(inputs, {*continued, *more})
+        return replace(
+            summary,
+            understood=tally.lines(),
+            known=plan.known,
+            read_again=tuple(plan.again),
+            skipped=tuple(plan.skipped),
+            unapplied=plan.unapplied,
+            empty=tuple(tally.empty),
+        )
 
-def _write(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) -> None:
-    for part in parts:
-        if isinstance(part, Finished):
-            for one in part.inputs:
-                writer.add_source(one.name, plan.records[one.name])
-            writer.checkpoint()
-            continue
+    def _write(self, writer: SeriesWriter, plan: Plan, tally: Tally) -> IngestSummary:
+        def is_planned(name: str, record: Record) -> bool:
+            return name in plan.records and plan.records[name].items() <= record.items()
+
+        if plan.again:
+            writer.revise(plan.ledger.rows_of(plan.again))
+        else:
+            tally.series = writer.resume(is_planned)
+        tally.channels, tally.units = writer.channels, writer.units
+        if left := [*plan.again.values(), *(o for o in plan.new if o.name not in writer.sources)]:
+            with self.engine(left) as run:
+                _store(writer, self._read(left, run, tally), plan)
+        superseded = writer.revision.superseded
+        if plan.doubted and len(
+            edited := np.intersect1d(plan.ledger.rows_of(plan.doubted), superseded)
+        ):
+            holders = plan.ledger.with_their_groups(plan.ledger.holding(edited.tolist()))
+            raise InputError(next(plan.doubted[name] for name in holders if name in plan.doubted))
+        added = writer.rows - len(writer.base)
+        total = writer.base.n_series + added - len(superseded)
+        return IngestSummary(
+            self.out, added, total, superseded=len(superseded), barred=writer.revision.left_out
+        )
+
+    def _read(self, inputs: Sequence[Input], run: Run, tally: Tally) -> Iterator[Piece | Finished]:
+        sizes = {one.name: one.size if isinstance(one, File) else 1 for one in inputs}
+        size_in_all, resumed = sum(sizes.values()), tally.series
         try:
-            writer.write(part.batch, part.facts.where)
-        except StoreError as error:
-            raise StoreError(f"{part.facts.where(0)}: {error}") from None
+            for part in read_inputs(inputs, self.options, run):
+                if isinstance(part, Finished):
+                    check_unchanged(part.inputs, self.options.annotator)
+                    tally.finish(part)
+                    yield part
+                    continue
+                piece = fit_units(fit_channels(part, tally.channels or part.channels), tally.units)
+                tally.add(piece)
+                yield piece
+                if self.progress:
+                    # The other inputs are taken to be as dense as this one.
+                    guess = (piece.expected or 0) * size_in_all // sizes[piece.facts.file[0]]
+                    self.progress(
+                        tally.series, max(resumed + guess, tally.series) if guess else None
+                    )
+        except InputError:
+            # A file that is still being written looks damaged, but the cause is another.
+            check_unchanged(inputs, self.options.annotator)
+            raise
+
+
+def _committed(folder: Folder) -> Snapshot:
+    found = Snapshot.find(folder, "series")
+    return Snapshot(folder, "series") if found is None else found
+
+
+def _store(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) -> None:
+    first_row, first_kept = writer.rows, 0
+    for part in parts:
+        if isinstance(part, Piece):
+            try:
+                writer.write(part.batch, part.facts.where)
+            except MisfitError as error:
+                raise MisfitError(f"{part.facts.where(0)}: {error}") from None
+            continue
+        rows = [*as_runs(writer.revision.kept[first_kept:]), [first_row, writer.rows]]
+        group = {"group": part.inputs[0].name} | ({"is_empty": True} if part.is_empty else {})
+        for one in part.inputs:
+            writer.add_source(one.name, plan.records[one.name] | group | {"rows": rows})
+            rows = []  # The first entry of a group has all its rows.
+        writer.checkpoint()
+        first_row, first_kept = writer.rows, len(writer.revision.kept)

@@ -1,108 +1,108 @@
-"""Which inputs are new to a store. Its ledger knows each one by location and by content."""
+"""What a series store records of its inputs: where each was, what it held, and its series."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+import operator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..options import ReadOptions, flag
-from ..parallel import Run
-from ..readers.collection import Input, with_unique_names
-from ..readers.discovery import inspect_file
-from ..readers.files import File
-from ..store.folder import public_location
-from .content import identify
+from ..series.reader import read_ledger
+from ..store.snapshot import Snapshot
 
 Record = dict[str, Any]
 
-
-@dataclass
-class Plan:
-    new: list[Input] = field(default_factory=list)
-    records: dict[str, Record] = field(default_factory=dict)
-    """The ledger's entry for each new input, by name."""
-    known: int = 0
-    """How many inputs the store holds already, under their own name."""
-    skipped: list[str] = field(default_factory=list)
-    """Other inputs that are left out, and why."""
-    unapplied: tuple[str, ...] = ()
-    """Flags that are given now, but that some known input was not read with."""
+BESIDE = ("events", "labels")
+"""The options that name a file which is read along with the inputs."""
 
 
-def make_plan(
-    inputs: Sequence[Input], ledger: Mapping[str, Record], options: ReadOptions, run: Run
-) -> Plan:
-    by_location = {record["location"]: record for record in ledger.values()}
-    by_digest = {record["digest"]: name for name, record in ledger.items()}
-    # Only a file that was touched since is worth reading.
-    unsure = [
-        one
-        for one in inputs
-        if not isinstance(one, File) or by_location.get(one.url, {}).get("version") != one.version
-    ]
-    plan = Plan(known=len(inputs) - len(unsure))
-    records, settings = [], {"options": _chosen(options)}
-    plan.unapplied = _unapplied(
-        settings["options"], [by_location[one.url] for one in inputs if one.url in by_location]
-    )
-    sizes = [one.size for one in unsure if isinstance(one, File)]
-    sizes += [record.get("size", 0) for record in ledger.values()]
-    contents = list(run(partial(identify, options, np.unique(sizes)), unsure))
-    names = {
-        found.digest: one.name for one, found in zip(unsure, contents, strict=True)
-    } | by_digest
-    for one, (digest, beginnings, fewer_members) in zip(unsure, contents, strict=True):
-        if not isinstance(one, File):
-            one = replace(one, name=f"{one.name}-{digest[:8]}")
-        before = by_location.get(one.url)
-        earlier = next((names[start] for start in beginnings if start in names), None)
-        if before and before["digest"] in (digest, *([] if "members" in before else fewer_members)):
-            plan.known += 1
-        elif before or (earlier and digest not in by_digest):
-            fault = "has changed since it was ingested" if before else f"repeats all of {earlier}"
-            if options.changed == "refuse":
-                raise InputError(
-                    f"{one.url}: {fault}; put only the new rows in a new file, "
-                    "ingest into a new store, or pass it over with --changed skip"
+class Ledger:
+    """Long tables that were read together form a group, since a series may span several.
+
+    Any other input is a group of its own. A group is only ever read again as a whole.
+    """
+
+    def __init__(self, store: Snapshot, present: Collection[str] = ()) -> None:
+        """`present` are the locations in use now, which tell whether the project has moved."""
+        self._store = store
+        self.records: dict[str, Record] = {}
+        """The latest entry of each input, by name."""
+        self.by_digest: dict[str, str] = {}
+        """The input that each content, of now or earlier, belongs to."""
+        entries = [(name, stop, record or {}) for name, stop, record in read_ledger(store)]
+        here = store.folder.location
+        first_home = next((record["store"] for *_, record in entries if "store" in record), here)
+        start, group = 0, ""
+        for name, stop, record in entries:
+            # Entries by 0.1.0 name no group: its first one covers all the rows.
+            group = name if stop > start else group
+            implied: Record = {"group": group, "rows": [[start, stop]], "store": first_home}
+            implied |= {"location": name, "digest": name, "options": {}}  # From `append_series`.
+            self.records.pop(name, None)
+            self.records[name] = _found_again(implied | record, here, present)
+            if not record.get("is_empty"):
+                self.by_digest |= dict.fromkeys(
+                    [record["digest"], *record.get("repeats", ())], name
                 )
-            plan.skipped.append(f"{one.url}: {fault}")
-        elif digest in by_digest:
-            plan.skipped.append(f"{one.url}: a copy of {by_digest[digest]}")
-        else:
-            by_digest[digest] = one.name
-            state = _state(one) if isinstance(one, File) else {}
-            plan.new.append(one)
-            records.append({"location": one.url, "digest": digest} | state | settings)
-    plan.new = with_unique_names(plan.new, ledger)
-    plan.records = {one.name: record for one, record in zip(plan.new, records, strict=True)}
-    return plan
+            start = stop
+        self.by_location = {record["location"]: name for name, record in self.records.items()}
+        self._members = defaultdict(list)
+        for name, record in self.records.items():
+            self._members[record["group"]].append(name)
+
+    def at(self, location: str) -> Record:
+        """The entry of the input at this location. Empty if there is none."""
+        return self.records.get(self.by_location.get(location, ""), {})
+
+    def places(self, name: str) -> list[str]:
+        """Where an input may be now."""
+        record = self.records[name]
+        moved = _moved(record["location"], record["store"], self._store.folder.location)
+        return list(dict.fromkeys([record["location"], moved]))
+
+    def with_their_groups(self, names: Iterable[str]) -> list[str]:
+        groups = dict.fromkeys(self.records[name]["group"] for name in names)
+        return [name for group in groups for name in self._members[group]]
+
+    def rows_of(self, names: Iterable[str]) -> np.ndarray:
+        """The rows that hold the series of these inputs' groups, in rising order."""
+        runs = [run for n in self.with_their_groups(names) for run in self.records[n]["rows"]]
+        rows = np.concatenate([np.arange(0), *(np.arange(*run) for run in runs)])
+        return np.setdiff1d(rows, self._store.removed_rows())
+
+    def holding(self, rows: Sequence[int]) -> set[str]:
+        """An input of each group that has one of these rows."""
+        ordered = np.sort(rows)
+        return {
+            name
+            for name, record in self.records.items()
+            if any(np.ptp(ordered.searchsorted(run)) for run in record["rows"])
+        }
 
 
-def check_unchanged(inputs: Sequence[Input], annotator: str) -> None:
-    """What was read must be what was found and digested."""
-    for file in (one for one in inputs if isinstance(one, File)):
-        if inspect_file(file.fs, file.path, annotator).version != file.version:
-            raise InputError(f"{file.name}: changed while it was being read; nothing was added")
+def as_runs(rows: Sequence[int]) -> list[list[int]]:
+    """Each stretch of consecutive rows as its start and stop."""
+    ordered = np.sort(rows)
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
+    return [[int(run[0]), int(run[-1]) + 1] for run in runs if len(run)]
 
 
-def _state(file: File) -> Record:
-    return {"version": file.version, "size": file.size, "members": len(file.members)}
+def _found_again(record: Record, store: str, present: Collection[str]) -> Record:
+    """The entry with the locations of now, if its files have moved along with the store."""
+    if record["store"] == store:
+        return record
+
+    def now(location: str) -> str:
+        moved = _moved(location, record["store"], store)
+        return moved if moved in present and location not in present else location
+
+    options = {key: now(v) if key in BESIDE else v for key, v in record["options"].items()}
+    return record | {"location": now(record["location"]), "options": options}
 
 
-def _chosen(options: ReadOptions) -> dict[str, Any]:
-    """The options that differ from the defaults, as JSON gives them back."""
-    chosen = {k: v for k, v in asdict(options).items() if v != getattr(ReadOptions, k)}
-    chosen |= {key: public_location(chosen[key]) for key in ("events", "labels") if key in chosen}
-    return json.loads(json.dumps(chosen))
-
-
-def _unapplied(chosen: Mapping[str, Any], records: Sequence[Record]) -> tuple[str, ...]:
-    return tuple(
-        flag(name)
-        for name, value in chosen.items()
-        if name != "changed" and any(record["options"].get(name) != value for record in records)
-    )
+def _moved(location: str, then: str, now: str) -> str:
+    """What lies to the store's location `now` as `location` did to its location `then`."""
+    own, old, new = (text.split("/") for text in (location, then, now))
+    shared = sum(takewhile(bool, map(operator.eq, own, old)))
+    return "/".join(new[: max(0, len(new) - len(old) + shared)] + own[shared:])

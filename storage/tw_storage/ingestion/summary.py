@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from ..limits import MAX_CLASSES
 from ..readers import names
+from ..readers.collection import Finished
 from ..readers.pieces import Piece, numbered_channels
 from ..spacing import is_uneven
 
@@ -30,6 +32,21 @@ class IngestSummary:
     dry_run: bool = False
     waiting: int = 0
     """Files that were written to too recently."""
+    read_again: tuple[str, ...] = ()
+    """Stored inputs that were corrected, or whose series may have late rows."""
+    superseded: int = 0
+    """Stored series that these inputs now give otherwise, or no longer."""
+    barred: int = 0
+    """Series that were left out, because they have been removed from the store."""
+    empty: tuple[str, ...] = ()
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    """Each bad file that was passed over, and the cause."""
+
+    def __add__(self, later: Self) -> Self:
+        counts = ("new_series", "known", "superseded", "barred")
+        lists = ("understood", "skipped", "read_again", "empty")
+        sums = {name: getattr(self, name) + getattr(later, name) for name in counts + lists}
+        return replace(later, unapplied=self.unapplied or later.unapplied, **sums)
 
     def __str__(self) -> str:
         verb = "Would add" if self.dry_run else "Added"
@@ -37,6 +54,15 @@ class IngestSummary:
         holds = f"{self.total_series:,} in all"
         holds += f"; inputs ingested before: {self.known:,}" if self.known else ""
         skipped = _at_most([f"Skipped {line}" for line in self.skipped])
+        if self.read_again:
+            outcome = "" if self.dry_run else f", and took out {self.superseded:,} outdated series"
+            verb = "Would read" if self.dry_run else "Read"
+            skipped.append(f"{verb} {_some(self.read_again)} again{outcome}.")
+        if self.barred:
+            skipped.append(f"Left out, since they were removed: {self.barred:,} series")
+        if self.empty:
+            skipped.append(f"No rows in {_some(self.empty)}")
+        skipped += _at_most([f"Set aside {url}: {cause}" for url, cause in self.set_aside.items()])
         if self.unapplied:
             skipped.append(
                 f"Not applied to the inputs ingested before: {', '.join(self.unapplied)}. "
@@ -46,7 +72,7 @@ class IngestSummary:
             skipped.append(
                 f"Left for a later run, being newer than settle_seconds: {self.waiting:,}"
             )
-        elif not (self.new_series or self.known or self.skipped):
+        elif not (self.new_series or self.known or skipped):
             skipped.append("No file matches the inputs.")
         return "\n".join([*self.understood, *skipped, f"{done} {self.out} ({holds})."])
 
@@ -62,6 +88,12 @@ class Tally:
     layouts: dict[str, dict[str, None]] = field(default_factory=dict)
     labels: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)
+    empty: list[str] = field(default_factory=list)
+    has_long_tables: bool = False
+
+    def finish(self, part: Finished) -> None:
+        self.empty += [one.name for one in part.inputs if part.is_empty]
+        self.has_long_tables |= part.are_long_tables
 
     def add(self, piece: Piece) -> None:
         facts = piece.facts

@@ -5,8 +5,9 @@ import xarray as xr
 
 from ..curves import interpolate
 from ..errors import InputError, StoreError
-from ..series.reader import SeriesStore, open_series
+from ..series.reader import SeriesStore
 from ..spacing import evenly_spaced
+from ..store.dataset import to_dataset
 from .blocks import BLOCK_VALUES
 
 
@@ -15,9 +16,10 @@ def originals(ds: xr.Dataset) -> xr.Dataset:
     if "series" not in ds.coords:
         raise InputError("this needs to know each series' row: open the store with open_aligned")
     location = ds.attrs["series_store"]
-    if not SeriesStore(location).descends_from(ds.attrs["series_identity"]):
+    store = SeriesStore(location)
+    if not store.descends_from(ds.attrs["series_identity"]):
         raise StoreError(f"{location} no longer holds the series that were aligned from it")
-    return open_series(location, chunks=None).isel(series=ds.series.values)
+    return to_dataset(store.snapshot, None, with_removed=True).isel(series=ds.series.values)
 
 
 def unaligned(ds: xr.Dataset) -> xr.DataArray:

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import SeriesBatch
-from ..errors import InputError
+from ..errors import EmptyInputError, InputError
 from ..options import ReadOptions
 from ..parallel import Run
 from .adjusting import adjusted
@@ -50,14 +50,20 @@ class Finished:
     """Every series of these inputs has been yielded."""
 
     inputs: Sequence[Input]
+    is_empty: bool = False
+    are_long_tables: bool = False
 
 
 def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:
     """The series that `ingest` would store, in batches, without a store."""
     found = find_inputs(inputs, options)
+    has_series = False
     for piece in read_inputs(with_unique_names(found), options, map):
         if isinstance(piece, Piece):
+            has_series = True
             yield piece.batch
+    if not has_series:
+        raise EmptyInputError(f"{found[0].name}: has no rows of data")
 
 
 def find_inputs(inputs: Any, options: ReadOptions, may_be_empty: bool = False) -> Sequence[Input]:
@@ -129,11 +135,25 @@ def read_inputs(
         yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
 
 
+def check_readable(one: Input, options: ReadOptions) -> None:
+    """Parse an input by itself, and keep nothing."""
+    for _ in _read(one, options, map):
+        pass
+
+
+def is_empty(one: Input, options: ReadOptions) -> bool:
+    with suppress(EmptyInputError):
+        return next(_read(one, options, map), None) is None
+    return True
+
+
 def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
     with ExitStack() as cleanup:
         sorter, pooled = None, {}
         for one, parts in _parts(inputs, options, run):
+            has_series = False
             for part in parts:
+                has_series = True
                 if isinstance(part, Piece):
                     yield part
                     continue
@@ -141,10 +161,10 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
                 sorter.add(part)
                 pooled[one.name] = one
             if one.name not in pooled:
-                yield Finished([one])
+                yield Finished([one], is_empty=not has_series)
         if sorter:
             yield from _cut(sorter.recordings(), options)
-            yield Finished(list(pooled.values()))
+            yield Finished(list(pooled.values()), are_long_tables=True)
 
 
 def _parts(
@@ -166,7 +186,9 @@ def _read_whole(options: ReadOptions, one: Input) -> list[Piece | Samples]:
 
 
 def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
-    with _naming_faults(one.name):
+    # Among the files of a folder, one without rows is a day on which nothing happened.
+    harmless = [EmptyInputError] if isinstance(one, File) and not one.is_named else []
+    with _naming_faults(one.name), suppress(*harmless):
         if isinstance(one, File):
             parts = reader_of(one)(one, options, run)
         else:
@@ -175,7 +197,7 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Sample
             parts = read_object(one.name, one.data, options)
         first = next(parts, None)
         if first is None:
-            raise InputError(f"{one.name}: has no rows of data")
+            raise EmptyInputError(f"{one.name}: has no rows of data")
         for part in chain([first], parts):
             part = adjusted(part, options.missing_numbers, options.new_names)
             yield from _cut(part, options) if isinstance(part, Recordings) else [part]

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from glob import escape, has_magic
 from typing import Any
 
@@ -47,7 +48,7 @@ def find_files(
             _refuse_managed_table(fs, folder)
         for found in paths:
             file = inspect_file(fs, found, options.annotator)
-            files.setdefault(file.url, file)
+            files.setdefault(file.url, replace(file, is_named=found == path))
     # A segment is read as part of its record, and a dataset's source as part of the dataset.
     parts = {(file.fs, member) for file in files.values() for member in file.members[1:]}
     return [file for file in files.values() if (file.fs, file.path) not in parts]

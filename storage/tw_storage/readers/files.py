@@ -27,6 +27,8 @@ class File:
     version: str
     """Changes whenever a member is written."""
     members: tuple[str, ...]
+    is_named: bool = False
+    """Whether the user gave this very file, and not a folder or glob that has it."""
 
     @property
     def is_local(self) -> bool:

@@ -24,13 +24,15 @@ _TAKEN = {
 def stored_names(names: Iterable[str], taken: Sequence[str] = ()) -> dict[str, str]:
     """For each column, a name that is free in both stores and can be a folder's."""
     stored: dict[str, str] = {}
+    used = set(map(str.lower, taken))
     # A name that needs no change has the first claim on itself.
     for name in sorted(names, key=lambda name: (_usable(name) != name, name)):
         candidate = _usable(name)
         # Some file systems ignore case.
-        while candidate.lower() in map(str.lower, [*taken, *stored.values()]):
+        while candidate.lower() in used:
             candidate = f"user_{candidate}"
         stored[name] = candidate
+        used.add(candidate.lower())
     return stored
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,8 @@ SOURCES = f"{PRIVATE}/sources"
 """The ledger: for each source, JSON with its name, the end of its rows and the reader's record."""
 COMMITS = f"{PRIVATE}/commits"
 """The identity of each state that the store has had."""
+BARRED = f"{PRIVATE}/barred"
+"""Hashes of the series that the user removed, which keep them from being ingested again."""
 
 _BATCH_VALUES = 2**23
 
@@ -62,7 +65,19 @@ class SeriesStore:
         self.block_rows = self.snapshot["signal"].chunk[0]
 
     def __len__(self) -> int:
+        """The number of rows. Those of removed series are blank, with a length of zero."""
         return len(self.snapshot)
+
+    @cached_property
+    def removals(self) -> np.ndarray:
+        return self.snapshot.removals()
+
+    def is_removed(self, rows: slice) -> np.ndarray:
+        return np.isin(np.arange(*rows.indices(len(self))), self.removals)
+
+    @property
+    def n_series(self) -> int:
+        return len(self) - len(self.removals)
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -110,6 +125,12 @@ class SeriesStore:
             sizes = length.read(slice(part.start, part.stop)) * len(self.channels)
             yield from _halve(part.start, sizes)
 
+    def standing_batches(self) -> Iterator[slice]:
+        """Batches of all the rows that have not been removed."""
+        edges = [-1, *np.sort(self.removals).tolist(), len(self)]
+        for before, stop in pairwise(edges):
+            yield from self.batches(slice(before + 1, stop))
+
     @cached_property
     def first_rows(self) -> dict[str, int]:
         """Each label, and the row of the first series that has it."""
@@ -129,7 +150,8 @@ class SeriesStore:
         for lengths in self.snapshot["length"].blocks():
             found = np.bincount(lengths)
             counts[: len(found)] += found
-        middle = [(len(self) - 1) // 2, len(self) // 2]
+        counts[0] -= len(self.removals)
+        middle = [(self.n_series - 1) // 2, self.n_series // 2]
         return int(np.searchsorted(counts.cumsum(), middle, side="right").mean())
 
 

@@ -4,42 +4,42 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..batch import SeriesBatch
-from ..errors import InputError, StoreError
+from ..errors import DuplicateIdError, InputError, MisfitError
 from ..limits import check_size
 from ..readers.names import listed
 from ..store import layout
-from ..store.array import TEXT, TIME
+from ..store.array import TIME
 from ..store.folder import Location
 from ..store.snapshot import Snapshot
 from ..store.transaction import Transaction, transaction
 from .columns import as_text, storable, stored_names
 from .ids import repeated
-from .reader import COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
+from .reader import BARRED, COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
+from .revision import Revision, barring_keys
 from .shards import Rows, ShardWriter
 
 CHECKPOINT_SECONDS = 2.0
 
-_LOG_SHARD_ROWS = 2**13
 _BATCHES_IN_BUFFER = 2**13
-_GROWING_RECORDS = (
-    "; a stored series cannot grow, so cut recordings that go on, as with --period day "
-    "(and --closed right, if their files end at 24:00)"
-)
 
 
 @contextmanager
-def append_series(path: Location) -> Iterator["SeriesWriter"]:
+def append_series(path: Location, may_be_empty: bool = False) -> Iterator["SeriesWriter"]:
     """Lock the store. What is written becomes visible if the block ends without an error."""
     with transaction(path, "series") as held:
         writer = SeriesWriter(held)
         yield writer
-        writer._commit()
+        if writer.rows:
+            writer._commit()
+        elif not may_be_empty:
+            raise InputError(f"{held.folder}: there are no series to store")
 
 
 class SeriesWriter:
@@ -55,19 +55,24 @@ class SeriesWriter:
         # Another run's checkpoint lasts until we adopt it or begin to overwrite its shards.
         self._stale_checkpoint = "resume" in transaction.journal
         self._adopt(transaction.draft)
+        self.base = transaction.base
+        """The committed state."""
+        self._stored_sources = set(self.sources)
+        self._removed = np.arange(0)
+        self._is_revising = False
+        self.revision = Revision(self.base, np.arange(0), self._stored_sources)
 
     def _adopt(self, draft: Snapshot) -> None:
         self._draft = self._transaction.draft = draft
         self.rows = len(draft)
-        """The number of series, committed or not."""
+        """The number of rows, committed or not."""
         self.sources = {name: record for name, _, record in read_ledger(draft)}
         """The ledger: each source that has been added, and the record that came with it."""
 
     @property
     def dtype(self) -> np.dtype | None:
         """The signal's type, once a commit has fixed it."""
-        base = self._transaction.base
-        return base["signal"].dtype if len(base) else None
+        return self.base["signal"].dtype if len(self.base) else None
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -102,6 +107,21 @@ class SeriesWriter:
         self._adopt(staged)
         return len(staged) - len(base)
 
+    def revise(self, rows: np.ndarray) -> None:
+        """Let what is written from now on take the place of these stored rows, in rising order.
+
+        A series that comes again unchanged keeps its row. The other rows are removed.
+        """
+        self._is_revising = True
+        self.revision = Revision(self.base, rows, self._stored_sources)
+
+    def remove(self, rows: np.ndarray) -> None:
+        """Erase these series at the commit, and never take them again."""
+        if len(rows := np.setdiff1d(rows, np.append(self.base.removed_rows(), self._removed))):
+            keys = barring_keys(self.base, rows, self._stored_sources)
+            self._transaction.log(BARRED, "key", keys)
+            self._removed = np.append(self._removed, rows)
+
     def write(self, batch: SeriesBatch, origin: Callable[[int], str] | None = None) -> None:
         """Add series. Their arrays must not be changed afterwards: they are written later.
 
@@ -110,11 +130,17 @@ class SeriesWriter:
         if not len(batch):
             return
         rows = self._conform(batch)
+        if not (admitted := self.revision.admits(rows)).all():
+            if not admitted.any():
+                return
+            rows = _cut(rows, places := np.flatnonzero(admitted))
+            origin = origin and partial(_origin_among, origin, places)
+        count = len(rows["length"])
         if origin:
-            self._origins.append((range(self.rows, self.rows + len(batch)), origin))
+            self._origins.append((range(self.rows, self.rows + count), origin))
         self._buffer.append(rows)
         self._buffered_bytes += _size(rows)
-        self.rows += len(batch)
+        self.rows += count
         signal = self._draft.arrays.get("signal")
         shard_rows = layout.SHARD_ROWS if signal is None else signal.shard_rows
         if self._buffered_bytes > 2 * layout.SHARD_BYTES or len(self._buffer) > _BATCHES_IN_BUFFER:
@@ -129,21 +155,21 @@ class SeriesWriter:
 
     def checkpoint(self) -> None:
         """Every few seconds, save what `resume` needs. Call it between sources."""
-        if time.monotonic() - self._checkpointed >= CHECKPOINT_SECONDS and self.rows:
+        is_due = time.monotonic() - self._checkpointed >= CHECKPOINT_SECONDS
+        if is_due and self.rows and not self._is_revising:
             self._save()
             self._transaction.note(resume=self._draft.document())
             self._checkpointed = time.monotonic()
 
     def _commit(self) -> None:
-        base = self._transaction.base
-        if not self.rows:
-            raise InputError(f"{base.folder}: there are no series to store")
+        base, removed = self.base, np.union1d(self._removed, self.revision.superseded)
         if self.rows > len(base):
-            self._check_ids()
-        elif not self._unsaved_sources and self._draft.arrays == base.arrays:
+            self._check_ids(removed)
+        elif not (len(removed) or self._unsaved_sources) and self._draft.arrays == base.arrays:
             return
         self._save()
-        if self.rows > len(base):
+        self._transaction.remove(removed)
+        if self.rows > len(base) or len(removed):
             self._draft.attrs["identity"] = self._transaction.fence.owner
             self._log(COMMITS, "commit", [self._draft.attrs["identity"]])
         if "channel" not in self._draft.arrays:
@@ -152,7 +178,9 @@ class SeriesWriter:
         if self._has_unit_coordinate:
             units = np.array([self.units.get(name, "") for name in self.channels], object)
             self._transaction.replace("unit", ["channel"], units)
-        self._transaction.commit(claims=self._shards.open_claims() or None)
+        # The cause for which a file was set aside may quote a removed series.
+        forgotten = {"set_aside": None} if len(self._removed) else {}
+        self._transaction.commit(claims=self._shards.open_claims() or None, **forgotten)
 
     def _conform(self, batch: SeriesBatch) -> Rows:
         """The batch's arrays as the store will hold them, or the reason why it cannot."""
@@ -165,7 +193,7 @@ class SeriesWriter:
         channels = attrs.setdefault("channels", list(batch.channels))
         if list(batch.channels) != channels:
             if sorted(batch.channels) != sorted(channels):
-                raise StoreError(
+                raise MisfitError(
                     f"the channels are {listed(batch.channels)}, "
                     f"but those of {folder} are {listed(channels)}"
                 )
@@ -174,7 +202,7 @@ class SeriesWriter:
         units = {**batch.units, **self.units}
         for name, unit in batch.units.items():
             if unit != units[name]:
-                raise StoreError(f"{name} is in {unit} here, but in {units[name]} in {folder}")
+                raise MisfitError(f"{name} is in {unit} here, but in {units[name]} in {folder}")
         if units:
             attrs["units"] = units
 
@@ -182,14 +210,14 @@ class SeriesWriter:
             with np.errstate(over="ignore"):
                 original, signal = signal, signal.astype(self.dtype)
             if not np.array_equal(signal, original, equal_nan=True):
-                raise StoreError(
+                raise MisfitError(
                     f"these values need float64, and {folder} holds float32: "
                     "ingest all into a new store, or round them with --dtype float32"
                 )
 
         clock = "date" if batch.start.dtype.kind == "M" else "number"
         if attrs.setdefault("time_kind", clock) != clock:
-            raise StoreError(f"times are {clock}s here, but {attrs['time_kind']}s in {folder}")
+            raise MisfitError(f"times are {clock}s here, but {attrs['time_kind']}s in {folder}")
         time_type = TIME if clock == "date" else np.dtype("float64")
 
         ids = as_text(batch.series_id)
@@ -233,28 +261,39 @@ class SeriesWriter:
         self._unsaved_sources = []
 
     def _log(self, name: str, dim: str, entries: list[str]) -> None:
-        empty = layout.new_array(self._draft.folder, name, (dim,), TEXT, _LOG_SHARD_ROWS)
-        self._transaction.append(self._draft.arrays.get(name, empty), np.array(entries, object))
+        self._transaction.log(name, dim, np.array(entries, object))
 
     def _column(self, name: str) -> Iterator[np.ndarray]:
         written = self._draft[name].blocks() if len(self._draft) else ()
         return chain(written, (rows[name] for rows in self._buffer))
 
-    def _check_ids(self) -> None:
+    def _check_ids(self, superseded: np.ndarray) -> None:
         self._shards.wait()
-        advice = _GROWING_RECORDS if self._draft.attrs["time_kind"] == "date" else ""
-        for suspect in repeated(self._column(ID_HASH), self.rows):
-            seen: dict[str, int] = {}
+        gone = np.sort(np.append(self.base.removed_rows(), superseded))
+
+        def standing(name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             start = 0
-            for hashes, ids in zip(self._column(ID_HASH), self._column("series_id"), strict=True):
-                for at in np.flatnonzero(hashes == suspect):
-                    row = start + int(at)
-                    if (first := seen.setdefault(ids[at], row)) != row:
-                        raise InputError(
-                            f"duplicate id {ids[at]!r}: {self._origin(row)} "
-                            f"has the id of {self._origin(first)}{advice}"
-                        )
-                start += len(ids)
+            for values in self._column(name):
+                stop = start + len(values)
+                holes = gone[slice(*gone.searchsorted([start, stop]))] - start
+                yield np.delete(np.arange(start, stop), holes), np.delete(values, holes)
+                start = stop
+
+        suspects = np.fromiter(repeated((h for _, h in standing(ID_HASH)), self.rows), np.uint64)
+        if not len(suspects):
+            return
+        seen: dict[str, int] = {}
+        clashes: dict[int, tuple[str, int]] = {}
+        for (rows, hashes), (_, ids) in zip(standing(ID_HASH), standing("series_id"), strict=True):
+            among = np.isin(hashes, suspects)
+            for row, name in zip(rows[among].tolist(), ids[among], strict=True):
+                if (first := seen.setdefault(name, row)) != row:
+                    clashes.setdefault(first, (name, row))
+        for first, (name, row) in clashes.items():
+            raise DuplicateIdError(
+                f"duplicate id {name!r}: {self._origin(row)} has the id of {self._origin(first)}",
+                [stored for stored in clashes if stored < len(self.base)],
+            )
 
     def _origin(self, row: int) -> str:
         for rows, origin in self._origins:
@@ -280,7 +319,11 @@ def _split(buffer: list[Rows], count: int) -> tuple[list[Rows], list[Rows]]:
     return buffer, []
 
 
-def _cut(rows: Rows, part: slice) -> Rows:
+def _origin_among(origin: Callable[[int], str], places: np.ndarray, at: int) -> str:
+    return origin(int(places[at]))
+
+
+def _cut(rows: Rows, part: slice | np.ndarray) -> Rows:
     times = slice(max(1, rows["length"][part].max()))
     return {n: v[part] if v.ndim == 1 else v[part, ..., times] for n, v in rows.items()}
 

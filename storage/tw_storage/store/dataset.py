@@ -15,23 +15,31 @@ Chunks = dict[str, int] | None
 """As in `xarray.open_zarr`: {} for a Dask chunk per shard, None for lazy indexing without Dask."""
 
 
-def to_dataset(snapshot: Snapshot, chunks: Chunks) -> xr.Dataset:
-    """Variables over series are lazy. The rest is read now, since later commits replace it."""
+def to_dataset(snapshot: Snapshot, chunks: Chunks, *, with_removed: bool = False) -> xr.Dataset:
+    """Variables over series are lazy. The rest is read now, since later commits replace it.
+
+    The coordinate `series` is the row in the store, so it skips those that were removed.
+    """
     variables = snapshot.variables
     per_series = [array for array in variables.values() if array.dims[0] == "series"]
     dataset = xr.open_dataset(per_series, engine=_Backend, cache=False)  # type: ignore[arg-type]
+    rows: pd.Index = pd.RangeIndex(len(snapshot))
+    if not with_removed and len(removed := snapshot.removed_rows()):
+        rows = pd.Index(np.delete(np.arange(len(snapshot)), removed))
+        dataset = dataset.isel(series=rows.to_numpy())
     if chunks is not None:
-        dataset = dataset.chunk(_dask_chunks(per_series) | chunks, token=_token(snapshot))
+        dataset = dataset.chunk(_dask_chunks(per_series, rows) | chunks, token=_token(snapshot))
     small = {n: (a.dims, a.read()) for n, a in variables.items() if a.dims[0] != "series"}
-    rows = {"series": pd.RangeIndex(len(snapshot))}
     coordinates = small.keys() & {"unit"}
     dataset = dataset.assign(small).set_coords(coordinates)
-    return dataset.assign_coords(rows).assign_attrs(snapshot.attrs)
+    return dataset.assign_coords(series=rows).assign_attrs(snapshot.attrs)
 
 
-def _dask_chunks(arrays: list[Array]) -> dict[str, int]:
+def _dask_chunks(arrays: list[Array], rows: pd.Index) -> dict[str, Any]:
     widest = max(arrays, key=lambda array: len(array.shape))
-    return {"series": widest.shard_rows, "time": widest.chunk[-1]}
+    edges = rows.searchsorted(np.arange(0, len(widest) + widest.shard_rows, widest.shard_rows))
+    sizes = tuple(filter(None, np.diff(edges).tolist()))
+    return {"series": sizes or (0,), "time": widest.chunk[-1]}
 
 
 def _token(snapshot: Snapshot) -> str:

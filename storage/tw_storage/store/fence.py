@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ def read_journal(folder: Folder) -> dict[str, Any]:
 class Fence:
     folder: Folder
     owner: str
+    _own_journal: list[str | None] = field(default_factory=list, compare=False, repr=False)
+    """The last version of the journal that was seen to name this owner."""
 
     def put(self, key: str, parts: Sequence[bytes]) -> None:
         """Write a file, provided that the journal still names this owner.
@@ -35,10 +37,16 @@ class Fence:
         """
         while True:
             version = self.folder.version(key)
-            if read_journal(self.folder).get("owner") != self.owner:
-                raise StoreError(f"{self.folder}: this process no longer holds the store's lock")
+            self._check_owner()
             if self.folder.swap(key, parts, version):
                 return
+
+    def _check_owner(self) -> None:
+        # The journal can hold the metadata of every array: too much to parse for each file.
+        if (version := self.folder.version(JOURNAL)) not in self._own_journal:
+            if read_journal(self.folder).get("owner") != self.owner:
+                raise StoreError(f"{self.folder}: this process no longer holds the store's lock")
+            self._own_journal[:] = [version]
 
     def put_json(self, key: str, value: object) -> None:
         self.put(key, [json.dumps(value).encode()])

@@ -49,13 +49,20 @@ class Folder(ABC):
     def names(self) -> set[str]:
         try:
             paths = self.fs.ls(self.root, detail=False)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return set()
         return {path.removeprefix(f"{self.root}/") for path in paths} - {""}
 
+    def keys(self) -> set[str]:
+        """Every file, at any depth."""
+        return {path.removeprefix(f"{self.root}/") for path in self.fs.find(self.root)}
+
     def remove(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            self.fs.rm(f"{self.root}/{key}", recursive=True)
+        """A file, or a folder with all that it holds."""
+        # `rm` would take a name with brackets for a glob.
+        for path in self.fs.find(f"{self.root}/{key}"):
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(path)
 
     @abstractmethod
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
@@ -93,6 +100,11 @@ class LocalFolder(Folder):
                 return file.read(None if stop is None else stop - file.tell())
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def remove(self, key: str) -> None:
+        path = Path(self.root, key)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def discard(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)

@@ -1,12 +1,14 @@
 """What a store holds, and whether all of it is still there."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ..aligned.reader import moved_along
 from ..pointer import resolve
 from .array import Array, ShardError
+from .fence import read_journal
 from .folder import Location, open_folder
 from .snapshot import Snapshot
 
@@ -20,7 +22,8 @@ def describe(path: Location) -> dict[str, Any]:
     signal = variables["signal" if snapshot.kind == "series" else "aligned"]
     facts = {
         "kind": f"{snapshot.kind} store",
-        "series": len(snapshot),
+        "series": snapshot.n_series,
+        "removed rows": len(snapshot) - snapshot.n_series or None,
         "channels": variables["channel"].read().tolist(),
         "length": signal.shape[-1],
         "type": signal.dtype.name,
@@ -31,6 +34,11 @@ def describe(path: Location) -> dict[str, Any]:
         sizes = zip(variables["group"].read(), variables["n_series"].read(), strict=True)
         facts["groups"] = [f"{group} ({size:,})" for group, size in sizes]
         snapshot.attrs |= moved_along(snapshot)
+    series = snapshot.attrs.get("series_store", snapshot.folder.location)
+    with suppress(OSError):  # An aligned store may be all that its reader has access to.
+        bad = read_journal(open_folder(series)).get("set_aside", {})
+        facts["set aside"] = {url: entry["cause"] for url, entry in bad.items()} or None
+    facts = {name: value for name, value in facts.items() if value is not None}
     return facts | {name: snapshot.attrs[name] for name in _PROVENANCE if name in snapshot.attrs}
 
 

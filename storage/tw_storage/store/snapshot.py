@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, Self
 
+import numpy as np
+
 from ..errors import StoreError
 from .array import Array
 from .folder import PRIVATE, Folder
@@ -12,6 +14,8 @@ from .folder import PRIVATE, Folder
 FORMAT_VERSIONS = {"series": 1, "aligned": 2}
 """Of new stores. A store keeps the version that it was made with."""
 ROOT = "zarr.json"
+REMOVED = f"{PRIVATE}/removed"
+"""The log of removed rows. They stay, blank, so that every other series keeps its row."""
 
 _FORMAT = "resnet-tw "
 _MADE_BY = {"series": "ingest", "aligned": "align"}
@@ -32,6 +36,18 @@ class Snapshot:
 
     def __len__(self) -> int:
         return len(self["length"]) if "length" in self.arrays else 0
+
+    def removals(self) -> np.ndarray:
+        """In the order of their removal. An aligned store's include rows that it has yet to get."""
+        return self[REMOVED].read() if REMOVED in self.arrays else np.arange(0)
+
+    def removed_rows(self) -> np.ndarray:
+        rows = self.removals()
+        return np.sort(rows[rows < len(self)])
+
+    @property
+    def n_series(self) -> int:
+        return len(self) - len(self.removed_rows())
 
     @property
     def format_version(self) -> int:

@@ -15,15 +15,17 @@ import numpy as np
 from ..errors import InputError, StoreError
 from . import layout
 from .array import Array, split_rows
+from .erasure import erase
 from .fence import JOURNAL, Fence, read_journal
 from .folder import PRIVATE, Folder, LocalFolder, Location, busy, open_folder
-from .snapshot import ROOT, Snapshot
+from .snapshot import REMOVED, ROOT, Snapshot
 
 LEASE_SECONDS = 15.0
 """On S3, how long a writer may go without a sign of life before another takes over."""
 
 _BEATS_PER_LEASE = 10
 _IO_THREADS = 4
+_LOG_SHARD_ROWS = 2**13
 
 
 @contextmanager
@@ -47,6 +49,13 @@ def transaction(location: Location, kind: str) -> Iterator["Transaction"]:
             if isinstance(folder, LocalFolder) and is_new and folder.version(ROOT) is None:
                 folder.discard()
             raise
+
+
+def finish_commit(location: Location, kind: str) -> None:
+    """Complete what a killed writer had decided on. The lock is taken only in that case."""
+    if "publish" in read_journal(open_folder(location)):
+        with transaction(location, kind):
+            pass
 
 
 class Transaction:
@@ -78,14 +87,14 @@ class Transaction:
             found = Snapshot.find(self.folder, self.kind)
             if found is None and "committed" in self.journal:
                 raise StoreError(f"{self.folder} is damaged: {ROOT} is missing")
-            self.base = Snapshot(self.folder, self.kind) if found is None else found
-            self.draft = replace(
-                self.base,
-                generation=self.base.generation + 1,
-                attrs=dict(self.base.attrs),
-                arrays=dict(self.base.arrays),
-            )
+            self._begin(Snapshot(self.folder, self.kind) if found is None else found)
             yield self
+
+    def _begin(self, base: Snapshot) -> None:
+        self.base = base
+        self.draft = replace(
+            base, generation=base.generation + 1, attrs=dict(base.attrs), arrays=dict(base.arrays)
+        )
 
     def note(self, **entries: Any) -> None:
         """Set entries of the journal. None removes one."""
@@ -106,6 +115,21 @@ class Transaction:
             array, shape=(first + len(values), *array.shape[1:])
         )
 
+    def log(self, name: str, dim: str, entries: np.ndarray) -> None:
+        """Add to a private list of the draft."""
+        empty = layout.new_array(self.folder, name, (dim,), entries.dtype, _LOG_SHARD_ROWS)
+        self.append(self.draft.arrays.get(name, empty), entries)
+
+    def remove(self, rows: np.ndarray) -> None:
+        """Take rows out of the draft. The commit erases their values."""
+        if len(rows):
+            self.log(REMOVED, "removal", rows.astype(np.int64))
+
+    def discard_unfinished(self) -> None:
+        """Erase what killed writers have left, so that the next one starts anew."""
+        self.note(resume=None)
+        erase(self.fence, self.base, np.arange(0), self.pool)
+
     def replace(self, name: str, dims: Sequence[str], values: np.ndarray) -> None:
         """Give a small array of the draft all new values."""
         array = layout.summary_array(self.folder, name, tuple(dims), values, self.draft.generation)
@@ -116,8 +140,12 @@ class Transaction:
         """Publish the draft, and set `entries` of the journal in the same step."""
         # From here on, whoever holds the lock completes this commit. Were the root written
         # first, it could arrive after a successor had begun to overwrite the draft's shards.
-        self.note(publish=self.draft.document(), resume=None, committed=True, **entries)
+        before = {"removals": len(self.base.removals()), "rows": len(self.base)}
+        self.note(
+            publish=self.draft.document(), before=before, resume=None, committed=True, **entries
+        )
         self._publish()
+        self._begin(Snapshot.open(self.folder))
 
     def _publish(self) -> None:
         root = self.journal["publish"]
@@ -126,7 +154,16 @@ class Transaction:
         nodes = root["consolidated_metadata"]["metadata"]
         keys = [f"{name}/{ROOT}" for name in nodes]
         list(self.pool.map(self.fence.put_json, keys, nodes.values()))
-        self.note(publish=None)
+        if REMOVED in nodes:
+            self._erase(Snapshot.from_document(self.folder, root), **self.journal["before"])
+        self.note(publish=None, before=None)
+
+    def _erase(self, state: Snapshot, removals: int, rows: int) -> None:
+        """Blank what has been removed since the state that had so many `removals` and `rows`."""
+        log = state.removals()
+        is_due = ((np.arange(len(log)) >= removals) | (log >= rows)) & (log < len(state))
+        if is_due.any() or len(log) > removals:
+            erase(self.fence, state, log[is_due], self.pool)
 
     def _acquire(self) -> None:
         # The version first: if the journal changes after that, the swap fails.

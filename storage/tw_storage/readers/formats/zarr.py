@@ -43,7 +43,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 def _read_series_store(file: File) -> Iterator[Piece]:
     """As plain arrays, its series would lose their real times."""
     store = SeriesStore(file.url)
-    for rows in store.batches(slice(None)):
+    for rows in store.standing_batches():
         batch = store.read(rows)
         origin = repeated(file.name, len(batch)), np.arange(rows.start, rows.stop) + 1
         facts = Facts("series store", *origin, batch.series_id, batch.label, batch.columns)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...errors import InputError
+from ...errors import EmptyInputError, InputError
 from ...limits import check_size
 from ...options import UNCUT, ReadOptions
 from ...parallel import Run
@@ -27,7 +27,7 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
     blocks = table.blocks()
     first = next((cells for block in blocks if len(cells := block())), None)
     if first is None:
-        raise InputError(f"{table.name}: has no rows of data")
+        raise EmptyInputError(f"{table.name}: has no rows of data")
     plan = plan_table(table, first, options)
     later = chain.from_iterable(run(partial(_read_block, plan), blocks))
     samples, unseen = 0, dict.fromkeys(plan.layout.chosen_tags)
