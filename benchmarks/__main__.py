@@ -16,11 +16,12 @@ SECTIONS = (
     "averages",
     "comparisons",
     "scale",
+    "removal",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "sections", nargs="*", default=SECTIONS, help=f"{' '.join(SECTIONS)}, or faults"
+    "sections", nargs="*", default=SECTIONS, help=f"{' '.join(SECTIONS)}, faults or restart"
 )
 parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
 

@@ -53,13 +53,16 @@ class Job:
         if self.before:
             shutil.copytree(self.before, self.out)
 
+    def state(self) -> State:
+        return _state(self.out)
+
     def rehearse(self) -> Self:
         """Note the time and the result of an undisturbed run."""
         self.reset()
-        self.old = _state(self.out)
+        self.old = self.state()
         start = time.perf_counter()
         assert finish(self.start()) == 0
-        self.seconds, self.new = time.perf_counter() - start, _state(self.out)
+        self.seconds, self.new = time.perf_counter() - start, self.state()
         return self
 
     def start(self, file_size: int | None = None) -> multiprocessing.Process:
@@ -75,15 +78,15 @@ class Job:
                     os._exit(FULL)
                 raise
 
-        return _fork(main)
+        return fork(main)
 
     def check(self) -> str:
         """Which state the fault left. Raises AssertionError unless it and the rerun are right."""
-        found = _state(self.out)
+        found = self.state()
         is_new = _same(found, self.new)
         assert is_new or _same(found, self.old), "a state in between"
         assert finish(self.start()) == 0, "the rerun failed"
-        assert _same(_state(self.out), self.new), "the rerun gave another result"
+        assert _same(self.state(), self.new), "the rerun gave another result"
         assert isinstance(self.new, str) or not verify(self.out), "the store is damaged"
         return "left the new state" if is_new else "left the old state"
 
@@ -94,16 +97,14 @@ class Cluster:
     def __init__(self) -> None:
         addresses = _FORK.SimpleQueue()
         scheduler = partial(Scheduler, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-        self.scheduler = _fork(partial(_serve, scheduler, addresses.put))
+        self.scheduler = fork(partial(_serve, scheduler, addresses.put))
         self.address = addresses.get()
         self.workers = [self._worker(), self._worker()]
 
     def _worker(self) -> multiprocessing.Process:
         ready = _FORK.SimpleQueue()
         worker = partial(Worker, self.address, host="127.0.0.1", nthreads=1)
-        process = _fork(
-            partial(_serve, partial(worker, dashboard_address="127.0.0.1:0"), ready.put)
-        )
+        process = fork(partial(_serve, partial(worker, dashboard_address="127.0.0.1:0"), ready.put))
         ready.get()
         return process
 
@@ -157,7 +158,7 @@ def _same(a: State, b: State) -> bool:
     return type(a) is type(b) and a == b
 
 
-def _fork(main: Callable[[], None]) -> multiprocessing.Process:
+def fork(main: Callable[[], None]) -> multiprocessing.Process:
     def child() -> None:
         # After a fork torch rebuilds its thread pool, which two threads must not do at once.
         torch.set_num_threads(1)

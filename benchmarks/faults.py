@@ -24,18 +24,29 @@ import torch
 
 from tw_model import Settings
 from tw_storage.series import writer as series_writer
-from tw_storage.store import layout
+from tw_storage.store import layout, transaction
 
 from .fault_jobs import BUSY, FULL, Cluster, Job, finish, local_jobs, ray_workers, variant
+from .removal_jobs import removal_jobs, start_s3
 from .table import Row
 
 
 def rows(
-    data: Path, kills: int = 200, ray_kills: int = 2, rounds: int = 3, seed: int = 0
+    data: Path,
+    kills: int = 200,
+    ray_kills: int = 2,
+    removal_kills: int = 60,
+    rounds: int = 3,
+    seed: int = 0,
 ) -> Iterator[Row]:
-    """`ray_kills` of the `kills` hit a Ray worker. Each job meets other faults `rounds` times."""
+    """`ray_kills` of the `kills` hit a Ray worker. Each job meets other faults `rounds` times.
+
+    `removal_kills` more hit remove and replace, first on disk and then on S3.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        done, wrong = fresh.submit(_campaign, kills, ray_kills, rounds, seed).result()
+        done, wrong = fresh.submit(
+            _campaign, kills, ray_kills, removal_kills, rounds, seed
+        ).result()
     for fault, outcomes in done.items():
         detail = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()))
         yield Row(f"faults: {fault}", outcomes.total(), detail)
@@ -43,7 +54,7 @@ def rows(
 
 
 def _campaign(
-    kills: int, ray_kills: int, rounds: int, seed: int
+    kills: int, ray_kills: int, removal_kills: int, rounds: int, seed: int
 ) -> tuple[dict[str, Counter[str]], list[str]]:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUDA does not survive a fork.
     torch.set_num_threads(1)
@@ -113,6 +124,12 @@ def _campaign(
             for job in local * rounds:
                 trial("full disk", job, fill_disk)
                 trial("two writers racing", job, race)
+            removals = removal_jobs(Path(scratch), Path(scratch, "train done"), scratch)
+            if removal_kills > len(removals):
+                transaction.LEASE_SECONDS = 0.5
+                removals += removal_jobs(Path(scratch), Path(scratch, "train done"), start_s3())
+            for _, job in zip(range(removal_kills), cycle(removals)):
+                trial(f"driver of {job.name} killed", job, kill_driver)
             if ray_kills:
                 on_ray = variant(local[4], "on Ray", workers=2, model=Settings(steps=300))
                 for _ in range(ray_kills):

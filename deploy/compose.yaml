@@ -50,7 +50,11 @@ services:
     command: prefect server start --host 0.0.0.0
     environment:
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?run make-secrets.sh}
+      # Kept in memory, the lease of a run would be lost in a restart, and its slot never freed.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_UI_API_URL: /api
+      # By default the UI copies its files into site-packages, which the image's user cannot write.
+      PREFECT_UI_STATIC_DIRECTORY: /home/resnet-tw/.prefect/ui
     healthcheck:
       test: wget --quiet --output-document=- http://127.0.0.1:4200/api/health
       interval: 5s

@@ -126,11 +126,12 @@ class PipelineConfig:
     @classmethod
     def load(cls, file: str) -> Self:
         """Read a TOML file. Relative paths in it start from the file's folder."""
-        import fsspec
         from pydantic import TypeAdapter, ValidationError
 
+        from tw_storage.store.folder import reach
+
         refuse_credentials(file)
-        fs, path = fsspec.url_to_fs(file)
+        fs, path = reach(file)
         if not fs.isfile(path):
             raise InputError(f"{file} is not a file: name the pipeline's TOML file")
         try:

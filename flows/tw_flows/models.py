@@ -1,4 +1,4 @@
-"""Models at any location that fsspec reaches.
+"""Models on disk or at a URL.
 
 A model is two files, and no store can replace two files at once. So `save_model` first writes both
 as one archive, and removes it when the files are in place. While it exists, it is the model.
@@ -26,8 +26,8 @@ _PENDING = ".pending.zip"
 
 def is_model(location: Location) -> bool:
     """Whether a model has been saved here. A killed training run leaves a folder without one."""
-    names = open_folder(location).names()
-    return _PENDING in names or names.issuperset(_FILES)
+    folder = open_folder(location)
+    return folder.has(_PENDING) or all(map(folder.has, _FILES))
 
 
 def load_model(location: Location) -> "tw_model.ResNetTW":

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-import fsspec
-
 from tw_storage.aligned.removal import follow_removals
 from tw_storage.errors import StoreBusyError
 from tw_storage.pointer import FILE_NAME, Pointer, Release
 from tw_storage.series.reader import SeriesStore
-from tw_storage.store.folder import open_folder
+from tw_storage.store.folder import open_folder, reach
 from tw_storage.store.snapshot import ROOT, Snapshot
 from tw_storage.store.transaction import transaction
 
@@ -79,7 +77,7 @@ class Workspace:
 
     def report_is_stale(self) -> bool:
         """Judged by the files, so that a run that died before its report is made up for."""
-        fs, root = fsspec.url_to_fs(self.folder, use_listings_cache=False)
+        fs, root = reach(self.folder)
         sources = (f"{self.release.aligned}/zarr.json", FILE_NAME)
         try:
             written = fs.modified(f"{root}/{REPORT}")

@@ -5,12 +5,11 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from .errors import InputError
 from .pointer import FILE_NAME
-from .store.folder import PRIVATE, Location
+from .store.folder import PRIVATE, Location, reach
 from .store.snapshot import ROOT
 
 _MARKERS = {ROOT: "store", PRIVATE: "store", "weights.safetensors": "model"}
@@ -18,7 +17,7 @@ _MARKERS = {ROOT: "store", PRIVATE: "store", "weights.safetensors": "model"}
 
 def check_destination(location: Location, overwrite: bool) -> None:
     """Refuse a file that exists, unless `overwrite`, and any that is part of a store or model."""
-    fs, path = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    fs, path = reach(location)
     if isinstance(fs, LocalFileSystem):
         path = os.path.realpath(path)
     for folder in _folders_above(path):

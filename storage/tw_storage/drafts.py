@@ -8,21 +8,24 @@ from typing import IO
 from uuid import uuid4
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from .errors import InputError
+from .store.folder import reach
 
 
 @contextmanager
 def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file that takes the place of `location` once it is whole."""
-    fs, path = fsspec.url_to_fs(os.fspath(location))
+    fs, path = reach(location)
     draft = f"{path}.{uuid4().hex}.draft"
     if fs.isdir(path):
         raise InputError(f"{location} is a folder: name a file")
     try:
         with fsspec.open(fs.unstrip_protocol(draft), "wb", expand=False) as file:
             yield file
-        fs.mv(draft, path)
+        # Other file systems move by copying, and would take a name with brackets for a glob.
+        (fs.mv if isinstance(fs, LocalFileSystem) else fs.cp_file)(draft, path)
     finally:
         with suppress(FileNotFoundError):
             fs.rm_file(draft)

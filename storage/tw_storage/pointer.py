@@ -5,10 +5,9 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Self
 
-import fsspec
-
 from .drafts import replacing
 from .errors import StoreError
+from .store.folder import reach
 
 FILE_NAME = "current.json"
 
@@ -29,7 +28,7 @@ class Pointer:
     @classmethod
     def read(cls, folder: str) -> Self | None:
         location = f"{folder}/{FILE_NAME}"
-        fs, path = fsspec.url_to_fs(location)
+        fs, path = reach(location)
         try:
             text = fs.cat_file(path)
         except (FileNotFoundError, NotADirectoryError):

@@ -107,3 +107,19 @@ def test_a_child_process_prints_to_the_log(capfd):
     out, err = capfd.readouterr()
     assert out == ""
     assert Path(err.removeprefix("Log: ").strip()).read_text() == "chatter\n"
+
+
+def test_escapes_in_labels_and_channels_do_not_reach_the_terminal(cli, tmp_path):
+    rows = "id,time,label,k\x1b[2Jw\na,0,\x1b]0;x\x07,1.5\na,1,\x1b]0;x\x07,2.5\n"
+    (file := tmp_path / "a.csv").write_text(rows)
+    said = cli("ingest", file, "--out", tmp_path / "s") + cli("info", tmp_path / "s")
+    said += cli("ingest", file, "--out", tmp_path / "t", "--signal", "\x1b[2J", status=1)
+    assert r"k\x1b[2Jw" in said
+    assert all(line.isprintable() for line in said.split("\n"))
+
+
+def test_a_fault_of_ours_is_not_shown_as_the_user_s(cli, tmp_path, monkeypatch):
+    assert "Protocol not known" in cli("info", "nothing://here", status=1)
+    monkeypatch.setattr("tw_storage.describe", lambda path: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        cli("info", tmp_path)

@@ -3,8 +3,10 @@ import subprocess
 from pathlib import Path
 
 import yaml
+from prefect.settings import Settings
 
 from tw_flows.config import PipelineConfig
+from tw_flows.engines.prefect_internals import FILE_LEASES
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values()
@@ -33,3 +35,12 @@ def test_the_example_pipelines_are_valid(tmp_path):
     (tmp_path / "pipeline.toml").write_text(settings["data"]["pipeline.toml"])
     for folder in (DEPLOY, tmp_path):
         assert PipelineConfig.load(f"{folder}/pipeline.toml").train.ray.startswith("ray://")
+
+
+def test_the_prefect_server_keeps_its_leases_and_its_ui_on_its_volume(monkeypatch):
+    (server,) = (service for service in SERVICES if "prefect server" in service["command"])
+    for name, value in server["environment"].items():
+        monkeypatch.setenv(name, value)
+    settings = Settings().server
+    assert settings.concurrency.lease_storage == FILE_LEASES
+    assert Path(settings.ui.static_directory).is_relative_to(server["volumes"][0].split(":")[1])

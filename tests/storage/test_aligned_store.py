@@ -7,7 +7,7 @@ import xarray as xr
 
 from tests.storage import stores
 from tests.storage.stores import align, append, batch, crop, files_of, read_both_ways
-from tw_storage import StoreError, describe, open_aligned, verify
+from tw_storage import StoreError, average, describe, open_aligned, verify
 from tw_storage.query.averages import stored_average
 from tw_storage.store.folder import open_folder
 from tw_storage.store.snapshot import FORMAT_VERSIONS, Snapshot
@@ -151,3 +151,11 @@ def test_a_moved_folder_finds_its_series_store(series, out, tmp_path_factory):
     alone = shutil.copytree(out, tmp_path_factory.mktemp("alone") / out.name)
     assert open_aligned(both / out.name).series_store == str(both / series.name)
     assert open_aligned(alone).series_store == str(series)
+
+
+def test_any_character_may_be_in_the_values_that_are_grouped_by(tmp_path):
+    a, b = ["x\x1fy", "x", "\x1e1"], ["z", "y\x1fz", "\x1f"]
+    append(tmp_path / "s", batch(0, 3, a=a, b=b))
+    align(tmp_path / "s", tmp_path / "a")
+    found = average(open_aligned(tmp_path / "a"), by=["a", "b"])
+    assert {*zip(found.a.values, found.b.values, strict=True)} == {*zip(a, b, strict=True)}

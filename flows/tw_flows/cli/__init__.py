@@ -4,11 +4,16 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
+from tw_storage.errors import InputError, StoreError
+
 from ..config import refuse_credentials
+from ..engines.preflight import ClusterError
+from ..escaping import without_controls
 from . import flows, query, stages
 
 app = App(
@@ -37,10 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `kill` and `docker stop` unwind as Ctrl-C does, which stops the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        refuse_credentials(*(sys.argv[1:] if arguments is None else arguments))
-        summary = app(
-            arguments, result_action="return_value", print_error=False, exit_on_error=False
-        )
+        summary = _parse(sys.argv[1:] if arguments is None else arguments)()
     except CycloptsError as error:
         return _fail(error, status=2)
     except _mendable_faults() as error:
@@ -52,10 +54,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _parse(arguments: Sequence[str]) -> Callable[[], object]:
+    refuse_credentials(*arguments)
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except ValueError as refusal:  # The model's settings check themselves.
+        raise InputError(str(refusal)) from None
+    return partial(command, *bound.args, **bound.kwargs)
+
+
 def _print(summary: object) -> None:
     encoding = sys.stdout.encoding  # It may lack letters of the user's labels.
     try:
-        print(str(summary).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(
+            without_controls(str(summary)).encode(encoding, "backslashreplace").decode(encoding),
+            flush=True,
+        )
     except BrokenPipeError:  # As after `| head`. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -65,9 +79,9 @@ def _mendable_faults() -> tuple[type[Exception], ...]:
     # is not installed, fsspec's ImportError names the package.
     from botocore.exceptions import BotoCoreError
 
-    return ValueError, OSError, ImportError, BotoCoreError
+    return InputError, StoreError, ClusterError, OSError, ImportError, BotoCoreError
 
 
 def _fail(cause: object, *, status: int) -> int:
-    print("resnet-tw:", *str(cause).split(), file=sys.stderr)
+    print("resnet-tw:", *map(without_controls, str(cause).split()), file=sys.stderr)
     return status

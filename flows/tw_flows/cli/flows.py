@@ -54,7 +54,7 @@ def run(
     """Ingest, train, align and report. Run again, it adds what is new, with the same model.
 
     Args:
-        inputs: Files, folders or globs, local or at any fsspec URL.
+        inputs: Files, folders or globs, local or at a URL.
         out: The folder for series.zarr, model/, aligned.zarr and report.html.
         dask: Address of a Dask scheduler. Default: a local cluster.
     """

@@ -29,7 +29,7 @@ def ingest(
     """Read files into a series store. Files that it already holds are skipped.
 
     Args:
-        inputs: Files, folders or globs, local or at any fsspec URL.
+        inputs: Files, folders or globs, local or at a URL.
         out: The series store to create or add to.
         dry_run: Only show how the files would be read.
     """

@@ -10,8 +10,9 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from prefect.settings import get_current_settings, temporary_settings
 
+from .prefect_internals import FILE_LEASES, send_queued_records, server_app
+
 LOOPBACK = "127.0.0.1"
-FILE_LEASES = "prefect.server.concurrency.lease_storage.filesystem"
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def prefect_server(
         try:
             yield
         finally:
-            _send_queued_records()
+            send_queued_records()
 
 
 @contextmanager
@@ -41,6 +42,8 @@ def _embedded_server(scheduler: bool) -> Iterator[None]:
         origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         settings = {
             "PREFECT_UI_ENABLED": str(scheduler),
+            # By default the UI copies its files into site-packages, which may be read-only.
+            "PREFECT_UI_STATIC_DIRECTORY": str(get_current_settings().home / "ui"),
             "PREFECT_UI_API_URL": f"{origin}/api",
             # By default any web page could call the API, which can run code.
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
@@ -83,19 +86,10 @@ def _wait_for_answer() -> None:
             )
 
 
-def _send_queued_records() -> None:
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    APILogWorker.drain_all()
-    EventsWorker.drain_all()
-
-
 def _serve_until_parent_is_gone(listener: socket.socket) -> None:
     import uvicorn
-    from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not get_current_settings().server.ui.enabled, final=True)
+    app = server_app(with_services=get_current_settings().server.ui.enabled)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
 
     def watch_parent() -> None:

@@ -20,6 +20,7 @@ from prefect.states import State
 
 from tw_storage.batch import Progress
 
+from ..escaping import without_controls
 from ..progress import progress_bar
 
 SECONDS_BETWEEN_UPDATES = 2
@@ -75,7 +76,7 @@ def shown_progress(description: str) -> Iterator[Progress]:
 
 
 def publish_summary(*parts: object) -> str:
-    summary = "\n".join(str(part) for part in parts if part)
+    summary = without_controls("\n".join(str(part) for part in parts if part))
     # Indented, it is a code block, so that users' file names and labels are not read as Markdown.
     block = "\n".join(f"    {line}" for line in summary.splitlines())
     create_markdown_artifact(block, key="resnet-tw-summary")

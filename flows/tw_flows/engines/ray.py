@@ -6,7 +6,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
@@ -15,6 +14,7 @@ from ray.exceptions import AuthenticationError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .preflight import ClusterError, Probe
+from .ray_internals import without_api_server
 
 logger = logging.getLogger(__name__)
 
@@ -85,9 +85,7 @@ def run_on_each_node(probe: Probe) -> dict[str, str | None]:
 
 
 def _start_local(workers: int) -> None:
-    # Even with the dashboard and usage statistics off, Ray starts a process for them, which asks
-    # the cloud providers' metadata addresses where it is. No option prevents that.
-    with patch("ray._private.node.Node.start_api_server"):
+    with without_api_server():
         try:
             ray.init(
                 "local",

@@ -9,11 +9,12 @@ from tw_storage.batch import Progress
 
 from .preflight import check_workers
 from .ray import choose_device, ray_cluster, run_on_each_node
+from .ray_internals import HEAD_NODE
 
 Result = TypeVar("Result", covariant=True)
 
 _POLL_SECONDS = 0.25
-_ON_HEAD_NODE = {"node:__internal_head__": 0.001}
+_ON_HEAD_NODE = {HEAD_NODE: 0.001}
 
 
 class Job(Protocol[Result]):

@@ -15,7 +15,7 @@ from tw_storage.drafts import replacing
 from tw_storage.errors import StoreError
 from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
-from tw_storage.store.folder import Location, public_location
+from tw_storage.store.folder import Location, public_location, reach
 
 from ..config import ReportConfig
 from ..models import load_model
@@ -104,6 +104,7 @@ def _stamp(config: ReportConfig) -> str:
 
 
 def _check_replaceable(out: Location) -> None:
-    with suppress(FileNotFoundError), fsspec.open(os.fspath(out)) as file:
+    fs, path = reach(out)
+    with suppress(FileNotFoundError), fs.open(path) as file:
         if REPORT_SIGNATURE not in file.read(_HEAD_BYTES):
             raise StoreError(f"{out} exists and is not a report: choose another name")

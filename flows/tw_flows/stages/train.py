@@ -12,7 +12,7 @@ import numpy as np
 import tw_model
 from tw_model.settings import Settings
 from tw_storage.batch import Progress
-from tw_storage.errors import StoreError
+from tw_storage.errors import InputError, StoreError
 from tw_storage.series.reader import SeriesStore
 from tw_storage.store.folder import Location, open_folder, public_location
 from tw_storage.store.snapshot import Snapshot
@@ -112,7 +112,10 @@ class _Job:
         )
         state = self.checkpoint.load()
         save = self.checkpoint.save if rank == 0 else None
-        model.fit_collection(self.collection, progress, save, state)
+        try:
+            model.fit_collection(self.collection, progress, save, state)
+        except ValueError as refusal:  # The estimator refuses data or settings in this way.
+            raise InputError(str(refusal)) from refusal
         model.provenance_ = self.provenance
         if rank == 0:
             save_model(model, self.out)

@@ -8,7 +8,7 @@ import numpy as np
 from ..pointer import resolve
 from ..store.array import ShardError
 from ..store.folder import Location, open_folder
-from ..store.snapshot import Snapshot
+from ..store.snapshot import ROOT, Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,7 +43,8 @@ def moved_along(snapshot: Snapshot) -> dict[str, str]:
         for name in ("series_store", "model")
         if then != now and posixpath.dirname(snapshot.attrs[name]) == then
     }
-    return {name: location for name, location in beside.items() if open_folder(location).names()}
+    markers = {"series_store": ROOT, "model": "model.json"}
+    return {name: at for name, at in beside.items() if open_folder(at).has(markers[name])}
 
 
 def group_of(label: np.ndarray, predicted: np.ndarray, ignore_labels: bool) -> np.ndarray:

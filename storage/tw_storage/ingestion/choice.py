@@ -69,6 +69,7 @@ def _rows_by_id(series: SeriesStore, ids: np.ndarray) -> dict[str, int]:
 def _read_from(series: SeriesStore, sources: Sequence[str]) -> np.ndarray:
     ledger = Ledger(series.snapshot)
     places = {place: name for name in ledger.records for place in ledger.places(name)}
+    places |= ledger.by_location
     names = set()
     for source in sources:
         url = public_location(source) if "://" in source else locate(source)[1]

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -32,12 +32,11 @@ class Ledger:
         """The input that each content, of now or earlier, belongs to."""
         entries = [(name, stop, record or {}) for name, stop, record in read_ledger(store)]
         here = store.folder.location
-        first_home = next((record["store"] for *_, record in entries if "store" in record), here)
         start, group = 0, ""
         for name, stop, record in entries:
             # Entries by 0.1.0 name no group: its first one covers all the rows.
             group = name if stop > start else group
-            implied: Record = {"group": group, "rows": [[start, stop]], "store": first_home}
+            implied: Record = {"group": group, "rows": [[start, stop]]}
             implied |= {"location": name, "digest": name, "options": {}}  # From `append_series`.
             self.records.pop(name, None)
             self.records[name] = _found_again(implied | record, here, present)
@@ -55,11 +54,10 @@ class Ledger:
         """The entry of the input at this location. Empty if there is none."""
         return self.records.get(self.by_location.get(location, ""), {})
 
-    def places(self, name: str) -> list[str]:
+    def places(self, name: str) -> Iterator[str]:
         """Where an input may be now."""
         record = self.records[name]
-        moved = _moved(record["location"], record["store"], self._store.folder.location)
-        return list(dict.fromkeys([record["location"], moved]))
+        return _places(record["location"], record.get("store"), self._store.folder.location)
 
     def with_their_groups(self, names: Iterable[str]) -> list[str]:
         groups = dict.fromkeys(self.records[name]["group"] for name in names)
@@ -90,19 +88,31 @@ def as_runs(rows: Sequence[int]) -> list[list[int]]:
 
 def _found_again(record: Record, store: str, present: Collection[str]) -> Record:
     """The entry with the locations of now, if its files have moved along with the store."""
-    if record["store"] == store:
+    if record.get("store") == store:
         return record
 
     def now(location: str) -> str:
-        moved = _moved(location, record["store"], store)
-        return moved if moved in present and location not in present else location
+        return next(
+            filter(present.__contains__, _places(location, record.get("store"), store)), location
+        )
 
     options = {key: now(v) if key in BESIDE else v for key, v in record["options"].items()}
     return record | {"location": now(record["location"]), "options": options}
 
 
-def _moved(location: str, then: str, now: str) -> str:
-    """What lies to the store's location `now` as `location` did to its location `then`."""
-    own, old, new = (text.split("/") for text in (location, then, now))
-    shared = sum(takewhile(bool, map(operator.eq, own, old)))
-    return "/".join(new[: max(0, len(new) - len(old) + shared)] + own[shared:])
+def _places(location: str, then: str | None, now: str) -> Iterator[str]:
+    """Where a file may be, given where the store was `then` and is `now`."""
+    yield location
+    own, new = location.split("/"), now.split("/")
+    if then is not None:
+        old = then.split("/")
+        shared = _shared(own, old)
+        yield "/".join(new[: max(0, len(new) - len(old) + shared)] + own[shared:])
+        return
+    # 0.1.0 did not record the store's place. Try the file's last folders under those of the store.
+    for above in range(len(new) - 1, _shared(own, new), -1):
+        yield from ("/".join(new[:above] + own[start:]) for start in range(1, len(own) - 1))
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))

@@ -13,7 +13,7 @@ from ..errors import InputError, StoreError
 from ..moments import Means, Moments
 from ..readers.names import natural_key
 from .blocks import add_each, reduce_blocks, rows_within, take
-from .columns import SEPARATOR, column, group_keys, group_name, sources, usable
+from .columns import column, group_keys, group_name, key_parts, sources, usable
 from .originals import originals, stretch_evenly
 from .sampling import SAMPLE_VALUES, sample_rows
 from .selection import keep_rows
@@ -151,7 +151,7 @@ def _quantiles(
 
 def _group_coordinates(keys: np.ndarray, by: list[str]) -> dict[str, tuple[str, np.ndarray]]:
     """`group` names each group. Grouping by several columns adds a coordinate for each."""
-    parts = np.array([key.split(SEPARATOR) for key in keys], dtype=object)
+    parts = np.array([key_parts(key) for key in keys], dtype=object)
     names = np.array([group_name(key, by) for key in keys], dtype=object)
     each = {name: ("group", parts[:, i]) for i, name in enumerate(by) if len(by) > 1}
     return each | {"group": ("group", names)}

@@ -14,6 +14,7 @@ DATE_PARTS = ("date", "year", "month", "day_of_week", "hour")
 
 SEPARATOR = "\N{INFORMATION SEPARATOR ONE}"
 """Joins the values of several columns into one group's key."""
+_ESCAPES = str.maketrans({"\x1e": "\x1e0", SEPARATOR: "\x1e1"})
 
 
 def column_names(ds: xr.Dataset) -> list[str]:
@@ -61,14 +62,21 @@ def group_keys(block: xr.Dataset, by: Sequence[str]) -> pd.Categorical:
     keys: list[list[str]] = [[]]
     for name in by:
         inner, values = pd.factorize(column(block, name), use_na_sentinel=False)
-        text = _text(values)
+        text = [value.translate(_ESCAPES) for value in _text(values)]
         codes, pairs = pd.factorize(codes * len(text) + inner)
         keys = [[*keys[pair // len(text)], text[pair % len(text)]] for pair in pairs]
     return pd.Categorical.from_codes(codes, [SEPARATOR.join(key) for key in keys])
 
 
+def key_parts(key: str) -> list[str]:
+    """The values that a group's key was joined from."""
+    return [
+        part.replace("\x1e1", SEPARATOR).replace("\x1e0", "\x1e") for part in key.split(SEPARATOR)
+    ]
+
+
 def group_name(key: str, by: Sequence[str]) -> str:
-    return key.replace(SEPARATOR, ", ") if by else "all"
+    return ", ".join(key_parts(key)) if by else "all"
 
 
 def _text(values: np.ndarray) -> list[str]:

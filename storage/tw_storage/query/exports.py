@@ -26,7 +26,7 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def export(result: Result, location: Location, *, overwrite: bool = False) -> None:
-    """Write a .csv, .parquet, .json or .npy file, locally or at any fsspec URL.
+    """Write a .csv, .parquet, .json or .npy file, locally or on S3.
 
     The first three hold a table with a row for each value. A .npy file holds the result's main
     array or, if it has only columns, the table as a structured array. A file that exists is

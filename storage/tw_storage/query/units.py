@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..moments import Means
 from ..readers.names import first_named
 from .blocks import add_each, reduce_blocks, rows_within
-from .columns import SEPARATOR, column_names, group_keys, sources, usable
+from .columns import SEPARATOR, column_names, group_keys, key_parts, sources, usable
 from .sampling import SAMPLE_VALUES
 from .selection import keep_rows
 from .timing import clock_of, with_timestamps
@@ -76,7 +76,7 @@ def unit_means(ds: xr.Dataset, by: str, unit: str) -> Units:
     aligned, timing, duration = reduce_blocks(
         ds, ["aligned", *clock, *columns], partial(_means, by, unit), add_each
     )
-    group, name = np.array([key.split(SEPARATOR) for key in aligned.groups], object).T
+    group, name = np.array([key_parts(key) for key in aligned.groups], object).T
     return Units(unit, name, group, aligned.mean, timing.mean, duration.mean, sampled)
 
 
@@ -90,7 +90,7 @@ def _keys(block: xr.Dataset, by: str, unit: str) -> pd.Categorical:
 
 
 def _cells(by: str, unit: str, most: int, block: xr.Dataset) -> pd.DataFrame:
-    keys = [key.split(SEPARATOR) for key in _keys(block, by, unit).categories.tolist()]
+    keys = [key_parts(key) for key in _keys(block, by, unit).categories.tolist()]
     cells = pd.DataFrame(keys, columns=["group", "unit"], dtype=object)
     return _first_drawn(by, most, [cells.assign(draw=pd.util.hash_array(cells.unit.values))])
 

@@ -4,16 +4,16 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from glob import escape, has_magic
 from typing import Any
 
-import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from ..errors import InputError
 from ..options import ReadOptions
-from ..store.folder import PRIVATE, Location, public_location
+from ..store.folder import PRIVATE, Location, public_location, reach
 from .files import File
 from .names import natural_key
 from .registry import MODULES, WITH_MEMBERS, format_of, module_of
@@ -63,7 +63,7 @@ def find_file(location: Location) -> File:
 
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
-    fs, path = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    fs, path = reach(location)
     if isinstance(fs, LocalFileSystem):
         # Only the folder is resolved: a link's own name says what kind of file it is.
         folder, name = posixpath.split(posixpath.normpath(path))
@@ -89,7 +89,7 @@ def inspect_file(fs: AbstractFileSystem, path: str, annotator: str = ReadOptions
     infos = [fs.info(member) for member in members]
     size = sum(info["size"] for info in infos)
     modified = max(map(_modified, infos), default=0.0)
-    tags = {info["ETag"] for info in infos if "ETag" in info}
+    tags = {info[key] for info in infos for key in ("ETag", "etag") if info.get(key)}
     version = f"{size} {max(tags) if len(tags) == 1 else modified}"
     return File(fs, path, kind, posixpath.basename(path), size, modified, version, tuple(members))
 
@@ -160,5 +160,9 @@ def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
 
 
 def _modified(info: dict[str, Any]) -> float:
-    moment = info.get("mtime") or info.get("LastModified") or info.get("created") or 0.0
+    """Each file system has its own name for it."""
+    keys = ("mtime", "LastModified", "last_modified", "Last-Modified", "created")
+    moment = next(filter(None, map(info.get, keys)), 0.0)
+    if isinstance(moment, str):
+        moment = parsedate_to_datetime(moment)
     return moment if isinstance(moment, int | float) else moment.timestamp()

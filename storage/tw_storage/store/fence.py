@@ -1,6 +1,7 @@
 """The right to write to a store, in a form that can be sent to workers and can be lost."""
 
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,9 @@ from .array import Array
 from .folder import PRIVATE, Folder
 
 JOURNAL = f"{PRIVATE}/journal.json"
+
+_ATTEMPTS = 8
+_PAUSE_SECONDS = 0.01
 
 
 def read_journal(folder: Folder) -> dict[str, Any]:
@@ -35,11 +39,13 @@ class Fence:
         The order is what makes this safe. The file's version is taken before the check, so
         however late the write arrives, it cannot replace anything that a later owner wrote.
         """
-        while True:
+        for attempt in range(_ATTEMPTS):
             version = self.folder.version(key)
             self._check_owner()
             if self.folder.swap(key, parts, version):
                 return
+            time.sleep(_PAUSE_SECONDS * 2**attempt)
+        raise StoreError(f"{self.folder}: the write of {key} was refused {_ATTEMPTS} times")
 
     def _check_owner(self) -> None:
         # The journal can hold the metadata of every array: too much to parse for each file.

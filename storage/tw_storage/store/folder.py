@@ -1,6 +1,5 @@
 """A store's files, on local disk or in a bucket, with compare-and-swap as the only write."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -8,29 +7,43 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 from uuid import uuid4
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from ..errors import StoreBusyError, StoreError
+from ..errors import InputError, StoreBusyError, StoreError
 
 Location = str | os.PathLike[str]
 
 PRIVATE = "_resnet_tw"
 """The folder, within a store, for everything that is not a variable."""
 
+_AZURE = ("abfs://", "abfss://", "az://")
+_QUERY = r"\?[^/]*=.*"
+
 
 def public_location(location: Location) -> str:
     """An absolute path, or a URL without credentials: fit for workers and for provenance."""
     text = os.fspath(location)
     if "://" in text and not text.startswith("file://"):
-        return re.sub(r"(?<=://)[^/]*@|\?[^/]*=.*", "", text).rstrip("/")
+        # On Azure, what stands before the @ is the container.
+        secrets = _QUERY if text.startswith(_AZURE) else rf"(?<=://)[^/]*@|{_QUERY}"
+        return re.sub(secrets, "", text).rstrip("/")
     return fsspec.url_to_fs(text)[1]
 
 
+def reach(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system and the path in it. Others write there too, so listings are not cached."""
+    try:
+        return fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    except ValueError as error:
+        raise InputError(f"{public_location(location)}: {error}") from None
+
+
 def open_folder(location: Location) -> "Folder":
-    fs, root = fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
+    fs, root = reach(location)
     kind = LocalFolder if isinstance(fs, LocalFileSystem) else RemoteFolder
     return kind(fs, root, public_location(location))
 
@@ -52,6 +65,10 @@ class Folder(ABC):
         except (FileNotFoundError, NotADirectoryError):
             return set()
         return {path.removeprefix(f"{self.root}/") for path in paths} - {""}
+
+    def has(self, key: str) -> bool:
+        """This needs no listing, which a web server may not give."""
+        return self.fs.exists(f"{self.root}/{key}")
 
     def keys(self) -> set[str]:
         """Every file, at any depth."""
@@ -85,7 +102,7 @@ class LocalFolder(Folder):
         scratch.mkdir(parents=True, exist_ok=True)
         with scratch.with_name("writer.lock").open("a") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _lock(file, wait=False)
             except BlockingIOError:
                 raise busy(self) from None
             for leftover in scratch.iterdir():
@@ -125,7 +142,7 @@ class LocalFolder(Folder):
                 os.fsync(file.fileno())
             target.parent.mkdir(parents=True, exist_ok=True)
             with Path(self.root, PRIVATE, "swap.lock").open("a") as mutex:
-                fcntl.flock(mutex, fcntl.LOCK_EX)
+                _lock(mutex, wait=True)
                 if self.version(key) != version:
                     return False
                 draft.replace(target)
@@ -140,11 +157,41 @@ class LocalFolder(Folder):
 class RemoteFolder(Folder):
     """Any file system that fsspec knows can be read. Only S3 has the conditional writes."""
 
+    quotes_etags = True
+    """As the standard has it. Ceph and DigitalOcean match only a bare ETag."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return *super().__reduce__(), {"quotes_etags": self.quotes_etags}
+
+    def probe(self) -> None:
+        """Learn how the server takes conditions, and refuse one that does not keep them."""
+        key = f"{PRIVATE}/probe-{uuid4().hex}"
+        try:
+            self._call("put_object", key, Body=b"first")
+            first = self.version(key)
+            self.quotes_etags = True
+            # The version tells, since the answer to a write that was applied may be lost.
+            self.swap(key, [b"second"], first)
+            if self.version(key) == first:
+                self.quotes_etags = False
+                self.swap(key, [b"second"], first)
+            if self.version(key) == first or any(self.swap(key, [b"x"], v) for v in (first, None)):
+                raise StoreError(
+                    f"{self}: this S3 server does not honour If-Match and If-None-Match on PUT, "
+                    "so two writers could damage a store; write to another server, or to disk"
+                )
+        finally:
+            with suppress(OSError, StoreError):
+                self._call("delete_object", key)
+
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         try:
-            return self.fs.cat_file(f"{self.root}/{key}", start=start, end=stop)
+            data = self.fs.cat_file(f"{self.root}/{key}", start=start or None, end=stop)
         except FileNotFoundError:
             return None
+        if (start < 0 or stop) and len(data) > (stop or 0) - start:
+            raise StoreError(f"{self}: its server ignores Range requests, which stores need")
+        return data
 
     def version(self, key: str) -> str | None:
         try:
@@ -153,6 +200,7 @@ class RemoteFolder(Folder):
             return None
 
     def swap(self, key: str, parts: Sequence[bytes], version: str | None) -> bool:
+        version = version if self.quotes_etags else version and version.strip('"')
         condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         try:
             self._call("put_object", key, Body=b"".join(parts), **condition)
@@ -172,6 +220,12 @@ class RemoteFolder(Folder):
 
 def busy(folder: Folder) -> StoreBusyError:
     return StoreBusyError(f"{folder} is being written by another process: try again when that ends")
+
+
+def _lock(file: IO[str], *, wait: bool) -> None:
+    import fcntl  # Windows has none, and can still read.
+
+    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 
 
 def _sync(directory: Path) -> None:

@@ -17,7 +17,7 @@ from . import layout
 from .array import Array, split_rows
 from .erasure import erase
 from .fence import JOURNAL, Fence, read_journal
-from .folder import PRIVATE, Folder, LocalFolder, Location, busy, open_folder
+from .folder import PRIVATE, Folder, LocalFolder, Location, RemoteFolder, busy, open_folder
 from .snapshot import REMOVED, ROOT, Snapshot
 
 LEASE_SECONDS = 15.0
@@ -166,6 +166,8 @@ class Transaction:
             erase(self.fence, state, log[is_due], self.pool)
 
     def _acquire(self) -> None:
+        if isinstance(self.folder, RemoteFolder):
+            self.folder.probe()
         # The version first: if the journal changes after that, the swap fails.
         version = self.folder.version(JOURNAL)
         journal = read_journal(self.folder)
@@ -179,7 +181,9 @@ class Transaction:
                     raise busy(self.folder)
         journal.pop("beat", None)
         self.journal = journal | {"kind": self.kind, "owner": self.fence.owner}
-        if not self.folder.swap(JOURNAL, [json.dumps(self.journal).encode()], version):
+        is_taken = self.folder.swap(JOURNAL, [json.dumps(self.journal).encode()], version)
+        # If the answer to a write is lost, the client's retry fails on our own journal.
+        if not is_taken and read_journal(self.folder).get("owner") != self.fence.owner:
             raise busy(self.folder)
 
     def _beat(self, stop: threading.Event) -> None:
