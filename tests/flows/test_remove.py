@@ -13,6 +13,7 @@ from numcodecs import blosc
 
 from tests.storage import stores
 from tests.storage.stores import align, append, batch, by_id, crop, files_of, read_bare
+from tests.storage.test_corrections import write_hours
 from tests.storage.test_store_safety import fill_disk_after
 from tw_flows.stages.remove import remove
 from tw_flows.workspace import Workspace
@@ -180,6 +181,14 @@ def test_series_are_chosen_by_their_source(tmp_path, cli):
     with pytest.raises(InputError, match="say which"):
         remove(tmp_path)
     assert SeriesStore(series).n_series == 4
+
+
+def test_a_table_s_share_of_a_recording_is_removed(tmp_path):
+    for day in range(3):
+        write_hours(tmp_path / f"{day}.csv", range(24 * day, 24 * day + 24))
+    ingest(tmp_path / "*.csv", series := tmp_path / "series.zarr", ReadOptions(period="day"))
+    remove(tmp_path, sources=["1.csv"])
+    assert open_series(series).start.dt.day.values.tolist() == [1, 3]
 
 
 def state_of(folder):

@@ -93,6 +93,21 @@ def test_late_rows_complete_a_stored_day_or_batch(inbox, out, options):
     assert_as_if_fresh(inbox, out, options)
 
 
+@pytest.mark.parametrize("columns", [["id", "time", "kw"], ["time", "kw"]])
+def test_tables_that_share_no_record_are_corrected_apart(inbox, out, columns):
+    def write(name, scale):
+        rows = pd.DataFrame({"id": name, "time": range(3), "kw": np.arange(0.5, 3) * scale})
+        rows[columns].to_csv(inbox / f"{name}.csv", index=False)
+
+    for scale, name in enumerate("abc", 1):
+        write(name, scale)
+    ingest(inbox, out)
+    (inbox / "a.csv").unlink()
+    write("b", 10)
+    assert ingest(inbox, out, REPLACE).read_again == ("b.csv",)
+    assert open_series(out).signal.values[:, 0, 0].tolist() == [0.5, 1.5, 5]
+
+
 def test_a_reused_id_is_no_late_row(inbox, out):
     (inbox / "1.csv").write_text("id,time,kw\na,0,1.5\na,1,2.5\na,2,3.5\n")
     ingest(inbox, out)

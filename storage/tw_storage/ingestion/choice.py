@@ -82,11 +82,11 @@ def _read_from(series: SeriesStore, sources: Sequence[str]) -> np.ndarray:
 
 
 def _share_of(name: str, ledger: Ledger, series: SeriesStore) -> np.ndarray:
-    """Which series a long table has rows of, when it was read with others, only the file says."""
+    """Of a record that spans several long tables, only the file says which part is its own."""
     options = options_of(ledger.records[name])
     if (file := fetch(name, ledger, options)) is None:
         raise InputError(
-            f"{name} was read together with other tables, and is gone or has changed: "
+            f"{name} shares a record with other tables, and is gone or has changed: "
             "name its series with --where or --id"
         )
     pieces = (part for part in read_inputs([file], options, map) if isinstance(part, Piece))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -17,13 +18,14 @@ from ..parallel import Run, ordered_results
 from ..readers.collection import Finished, Input, find_inputs, read_inputs
 from ..readers.files import File
 from ..readers.pieces import Piece
+from ..series.revision import LEFT_OUT
 from ..series.writer import SeriesWriter, append_series
 from ..store.folder import Folder, Location, open_folder
 from ..store.snapshot import Snapshot
 from ..store.transaction import finish_commit
 from .bad_files import add_good_files
 from .channels import fit_channels, fit_units
-from .ledger import Record, as_runs
+from .ledger import Record, Span, as_runs, joined
 from .plan import Plan, check_unchanged, make_plan
 from .summary import IngestSummary, Tally
 
@@ -180,18 +182,28 @@ def _committed(folder: Folder) -> Snapshot:
 
 
 def _store(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) -> None:
-    first_row, first_kept = writer.rows, 0
+    runs: dict[str, list[Span]] = defaultdict(list)
     for part in parts:
-        if isinstance(part, Piece):
-            try:
-                writer.write(part.batch, part.facts.where)
-            except MisfitError as error:
-                raise MisfitError(f"{part.facts.where(0)}: {error}") from None
+        if isinstance(part, Finished):
+            _enter(writer, part, plan, runs)
+            writer.checkpoint()
             continue
-        rows = [*as_runs(writer.revision.kept[first_kept:]), [first_row, writer.rows]]
-        group = {"group": part.inputs[0].name} | ({"is_empty": True} if part.is_empty else {})
-        for one in part.inputs:
-            writer.add_source(one.name, plan.records[one.name] | group | {"rows": rows})
-            rows = []  # The first entry of a group has all its rows.
-        writer.checkpoint()
-        first_row, first_kept = writer.rows, len(writer.revision.kept)
+        try:
+            rows = writer.write(part.batch, part.facts.where)
+        except MisfitError as error:
+            raise MisfitError(f"{part.facts.where(0)}: {error}") from None
+        files = part.facts.file
+        starts = np.flatnonzero(np.append(True, files[1:] != files[:-1]))
+        for start, some in zip(starts, np.split(rows, starts[1:]), strict=True):
+            runs[files[start]] += as_runs(some[some != LEFT_OUT])
+
+
+def _enter(writer: SeriesWriter, done: Finished, plan: Plan, runs: dict[str, list[Span]]) -> None:
+    """Add inputs to the ledger. The one that a group is named after gets all its rows."""
+    groups = {one.name: done.groups.get(one.name, one.name) for one in done.inputs}
+    rows: dict[str, list[Span]] = defaultdict(list)
+    for name, group in groups.items():
+        rows[group] += runs.pop(name, [])
+    for name, group in groups.items():
+        entry = {"group": group, "rows": joined(rows[name]), "is_empty": done.is_empty}
+        writer.add_source(name, plan.records[name] | entry)

@@ -12,13 +12,15 @@ from ..series.reader import read_ledger
 from ..store.snapshot import Snapshot
 
 Record = dict[str, Any]
+Span = list[int]
+"""The start and stop of consecutive rows."""
 
 BESIDE = ("events", "labels")
 """The options that name a file which is read along with the inputs."""
 
 
 class Ledger:
-    """Long tables that were read together form a group, since a series may span several.
+    """Long tables that were read together and share a record form a group.
 
     Any other input is a group of its own. A group is only ever read again as a whole.
     """
@@ -79,8 +81,17 @@ class Ledger:
         }
 
 
-def as_runs(rows: Sequence[int]) -> list[list[int]]:
-    """Each stretch of consecutive rows as its start and stop."""
+def joined(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, stop in sorted(spans):
+        if merged and merged[-1][1] == start:
+            merged[-1][1] = stop
+        else:
+            merged.append([start, stop])
+    return merged
+
+
+def as_runs(rows: np.ndarray) -> list[Span]:
     ordered = np.sort(rows)
     runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
     return [[int(run[0]), int(run[-1]) + 1] for run in runs if len(run)]

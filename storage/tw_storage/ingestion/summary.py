@@ -93,7 +93,7 @@ class Tally:
 
     def finish(self, part: Finished) -> None:
         self.empty += [one.name for one in part.inputs if part.is_empty]
-        self.has_long_tables |= part.are_long_tables
+        self.has_long_tables |= bool(part.groups)
 
     def add(self, piece: Piece) -> None:
         facts = piece.facts

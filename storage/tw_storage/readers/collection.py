@@ -6,9 +6,9 @@ import posixpath
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, groupby
 from typing import Any
@@ -23,6 +23,7 @@ from .adjusting import adjusted
 from .discovery import find_files
 from .files import File
 from .labels import read_labels
+from .linking import Links
 from .pieces import Piece
 from .recordings.ordering import Sorter
 from .registry import ONLY_FOR, format_of, reader_of
@@ -51,7 +52,8 @@ class Finished:
 
     inputs: Sequence[Input]
     is_empty: bool = False
-    are_long_tables: bool = False
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """For long tables, by name: those that share a record have the same one."""
 
 
 def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:
@@ -149,7 +151,7 @@ def is_empty(one: Input, options: ReadOptions) -> bool:
 
 def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
     with ExitStack() as cleanup:
-        sorter, pooled = None, {}
+        sorter, pooled, links = None, {}, Links()
         for one, parts in _parts(inputs, options, run):
             has_series = False
             for part in parts:
@@ -159,12 +161,15 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
                     continue
                 sorter = sorter or Sorter(cleanup)
                 sorter.add(part)
+                links.add(part)
                 pooled[one.name] = one
             if one.name not in pooled:
                 yield Finished([one], is_empty=not has_series)
         if sorter:
             yield from _cut(sorter.recordings(), options)
-            yield Finished(list(pooled.values()), are_long_tables=True)
+            yield Finished(
+                list(pooled.values()), groups={name: links.group_of(name) for name in pooled}
+            )
 
 
 def _parts(

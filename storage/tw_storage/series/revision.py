@@ -10,6 +10,8 @@ from .columns import as_text
 from .reader import BARRED, ID_HASH
 from .shards import Rows
 
+NEW, LEFT_OUT = -1, -2
+
 _ROWS_AT_A_TIME = 2**10
 _VALUES_AT_A_TIME = 2**22
 
@@ -26,8 +28,6 @@ class Revision:
             self._stored |= zip(_fingerprints(values), some.tolist(), strict=True)
             if len(self._barred):
                 self._standing.update(_sample_keys(values, sources).tolist())
-        self.kept: list[int] = []
-        """The stored rows that have come again unchanged."""
         self.left_out = 0
         """How many removed series have come again."""
 
@@ -36,21 +36,19 @@ class Revision:
         """The stored rows that have not come again as they are."""
         return np.array(sorted(self._stored.values()), np.int64)
 
-    def admits(self, values: Rows) -> np.ndarray:
-        is_new = np.ones(len(values["length"]), bool)
+    def place(self, values: Rows) -> np.ndarray:
+        """For each series the row that holds it as it is, or else `NEW` or `LEFT_OUT`."""
+        rows = np.full(len(values["length"]), NEW)
         if self._stored:
-            for at, fingerprint in enumerate(_fingerprints(values)):
-                if fingerprint in self._stored:
-                    self.kept.append(self._stored.pop(fingerprint))
-                    is_new[at] = False
+            rows[:] = [self._stored.pop(fingerprint, NEW) for fingerprint in _fingerprints(values)]
         if len(self._barred):
             keys = _sample_keys(values, self._sources)
             is_barred = np.isin(values[ID_HASH], self._barred) | np.isin(keys, self._barred)
             # Once a removed series is deleted from its file, the next one moves up to its id.
             is_barred &= [not (key and key in self._standing) for key in keys.tolist()]
-            self.left_out += int((is_new & is_barred).sum())
-            is_new &= ~is_barred
-        return is_new
+            rows[is_barred & (rows == NEW)] = LEFT_OUT
+            self.left_out += int((rows == LEFT_OUT).sum())
+        return rows
 
 
 def barring_keys(store: Snapshot, rows: np.ndarray, sources: Collection[str]) -> np.ndarray:

@@ -22,7 +22,7 @@ from ..store.transaction import Transaction, transaction
 from .columns import as_text, storable, stored_names
 from .ids import repeated
 from .reader import BARRED, COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
-from .revision import Revision, barring_keys
+from .revision import NEW, Revision, barring_keys
 from .shards import Rows, ShardWriter
 
 CHECKPOINT_SECONDS = 2.0
@@ -122,19 +122,25 @@ class SeriesWriter:
             self._transaction.log(BARRED, "key", keys)
             self._removed = np.append(self._removed, rows)
 
-    def write(self, batch: SeriesBatch, origin: Callable[[int], str] | None = None) -> None:
+    def write(self, batch: SeriesBatch, origin: Callable[[int], str] | None = None) -> np.ndarray:
         """Add series. Their arrays must not be changed afterwards: they are written later.
 
         `origin` says where the batch's i-th series came from, for the message about a duplicate.
+        Returns each one's row, or `LEFT_OUT` for one that has been removed.
         """
         if not len(batch):
-            return
+            return np.arange(0)
         rows = self._conform(batch)
-        if not (admitted := self.revision.admits(rows)).all():
-            if not admitted.any():
-                return
-            rows = _cut(rows, places := np.flatnonzero(admitted))
-            origin = origin and partial(_origin_among, origin, places)
+        places = self.revision.place(rows)
+        new = np.flatnonzero(places == NEW)
+        places[new] = self.rows + np.arange(len(new))
+        if len(new) == len(batch):
+            self._append(rows, origin)
+        elif len(new):
+            self._append(_cut(rows, new), origin and partial(_origin_among, origin, new))
+        return places
+
+    def _append(self, rows: Rows, origin: Callable[[int], str] | None) -> None:
         count = len(rows["length"])
         if origin:
             self._origins.append((range(self.rows, self.rows + count), origin))
