@@ -72,3 +72,31 @@ def landmark_error(
     ]
     found = np.stack([np.interp(np.median(places, 0), time, g) for g in test_warps]) * last
     return float(np.abs(found - test.landmarks).mean())
+
+
+def subjects(length: int, n: int, seed: int) -> Generated:
+    """Beats of `n` subjects, each with its own gain and baseline. A third have an inverted wave."""
+    random, time = np.random.default_rng(seed), np.linspace(0, 1, length)
+    centres = random.normal([0.2, 0.42, 0.72], [0.03, 0.01, 0.04], (n, 3))
+    heights = random.lognormal(np.log([0.2, 1, 0.35]), 0.4, (n, 3))
+    heights[:, 2] *= random.choice([1, 1, -1], n)
+    waves = KINDS["peak"]((time - centres[..., None]) / np.array([[0.025], [0.015], [0.045]]))
+    series = (heights[..., None] * waves).sum(1) + random.normal(0, 0.01, (n, length))
+    series += random.normal(0, 0.1, (n, 1)) * np.sin(3 * time + random.uniform(0, 7, (n, 1)))
+    series = random.lognormal(0, 0.5, (n, 1)) * series + random.normal(size=(n, 1))
+    return Generated(series.astype(np.float32), centres * (length - 1), series.mean(0))
+
+
+def labelled_shapes(length: int, n: int, n_shapes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Shapes of three bumps each, in turn, under mild warps; and their labels.
+
+    With an odd seed, bumps also point down.
+    """
+    random, time = np.random.default_rng(seed), np.linspace(0, 1, length)
+    labels, size = np.arange(n) % n_shapes, (n_shapes, 3, 1)
+    centres, widths = random.uniform(0.15, 0.85, size), random.uniform(0.02, 0.05, size)
+    heights = random.uniform(0.5, 1.5, size) * random.choice([1, (-1) ** seed], size)
+    frequency = np.arange(1, 4)[:, None]
+    warped = time + random.normal(0, 0.03, (n, 3)) @ (np.sin(np.pi * frequency * time) / frequency)
+    bumps = heights[labels] * KINDS["peak"]((warped[:, None] - centres[labels]) / widths[labels])
+    return (bumps.sum(1) + random.normal(0, 0.02, (n, length))).astype(np.float32), labels

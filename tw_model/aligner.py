@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import prepare
-from .architecture import Architecture
-from .network import Network
-from .warps import basis, identity
+from .data import prepare
+from .data.units import Limits
+from .likeness import Likeness
+from .network.architecture import Architecture
+from .network.blocks import Network
+from .warps import basis, compose, identity, limit
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Alignment:
     status: np.ndarray
     """Indices into STATUSES."""
     length: np.ndarray
+    fits: np.ndarray
+    """Whether the series is like those of training, so that its warp can be trusted."""
 
 
 class Aligner(nn.Module):
@@ -33,20 +37,42 @@ class Aligner(nn.Module):
     offset: Tensor
     scale: Tensor
     drivers: Tensor
+    balance: Tensor
+    limits: Tensor
     expansion: Tensor
     templates: Tensor
+    fences: Tensor
 
-    def __init__(self, shape: Architecture, n_channels: int, n_classes: int) -> None:
+    def __init__(
+        self,
+        shape: Architecture,
+        n_channels: int,
+        n_classes: int,
+        max_shift: float | None = None,
+        n_shapes: int = 1,
+    ) -> None:
+        """`max_shift` is in samples of the template."""
         super().__init__()
         self.shape = shape
+        self.max_shift = None if max_shift is None else max_shift / (shape.length - 1)
         self.network = Network(shape)
         self.register_buffer("offset", torch.zeros(n_channels, 1, dtype=torch.float64))
         self.register_buffer("scale", torch.ones(n_channels, 1, dtype=torch.float64))
         self.register_buffer("drivers", torch.arange(shape.n_channels))
+        self.register_buffer("balance", torch.ones(shape.n_channels, 1, dtype=torch.float64))
+        self.register_buffer("limits", torch.stack(Limits.none(n_channels)))
         # Knots to samples. The correction that centres the template is part of this matrix.
         self.register_buffer("expansion", basis(shape.cells, torch.linspace(0, 1, shape.length)))
         templates = torch.zeros(n_classes, n_channels, shape.length, dtype=torch.float64)
         self.register_buffer("templates", templates)
+        self.likeness = Likeness(shape.n_channels, shape.length, n_shapes)
+        # The largest of each of the `scores` at which a series still fits.
+        self.register_buffer("fences", torch.full((3,), torch.inf))
+
+    def widen(self) -> None:
+        """Take the untrained network for series of many shapes."""
+        self.shape = self.shape.widened()
+        self.network = Network(self.shape)
 
     @property
     def device(self) -> torch.device:
@@ -56,26 +82,33 @@ class Aligner(nn.Module):
         # In the signal's own precision: a small float64 signal may sit on a huge offset.
         return (signal - self.offset.to(signal.dtype)).div_(self.scale.to(signal.dtype)).float()
 
+    def driving(self, signal: Tensor) -> Tensor:
+        return signal[:, self.drivers] if self.shape.n_channels < signal.shape[1] else signal
+
     def network_input(self, signal: Tensor, lengths: Tensor) -> Tensor:
-        """The driving channels, standardised and at the template's length. Gaps are still NaN."""
-        series = self.standardise(prepare.resample(signal, lengths, self.shape.length))
-        if self.shape.n_channels < len(self.offset):
-            series = series[:, self.drivers]
-        return series.clamp_(-prepare.CLIP, prepare.CLIP)
+        """The driving channels at the template's length, without units or gaps."""
+        series = prepare.resample(signal, lengths, self.shape.length)
+        if self.shape.normalised:
+            return prepare.normalise(prepare.fill_gaps(self.driving(series)), self.balance)
+        standard = self.driving(self.standardise(series))
+        return prepare.fill_gaps(standard.clamp_(-prepare.CLIP, prepare.CLIP))
 
     def knots(self, signal: Tensor, lengths: Tensor) -> list[Tensor]:
         """γ₁…γ_L at the knots, before the template is centred."""
-        return self.network(prepare.fill_gaps(self.network_input(signal, lengths))).warps
+        return self.network(self.network_input(signal, lengths)).warps
+
+    def status(self, signal: Tensor) -> Tensor:
+        return prepare.diagnose(signal, Limits(*self.limits))
 
     def warps(
         self, signal: Tensor, lengths: Tensor, n_last: int = 1
     ) -> tuple[list[Tensor], Tensor]:
         """The warps after each of the last `n_last` blocks, and each series' status."""
-        status = prepare.diagnose(signal)
-        warps = [knots @ self.expansion for knots in self.knots(signal, lengths)[-n_last:]]
+        status, stages = self.status(signal), self.knots(signal, lengths)[-n_last:]
+        warps = [limit(knots @ self.expansion, self.max_shift) for knots in stages]
         if status.any():
             for warp in warps:
-                warp[status != prepare.OK] = identity(self.shape.length, warp)
+                warp[_shapeless(status)] = identity(self.shape.length, warp)
         return warps, status
 
     def forward(self, signal: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -83,8 +116,14 @@ class Aligner(nn.Module):
         (warp,), status = self.warps(signal, lengths)
         aligned = prepare.sample(signal, lengths, warp, free_ends=self.shape.free_ends)
         if status.any():
-            aligned[status >= prepare.ALL_MISSING] = torch.nan
+            aligned[(status == prepare.ALL_MISSING) | (status == prepare.INFINITE)] = torch.nan
         return aligned, warp, status
+
+    def locate(self, signal: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+        """The samples of each series that the template's `places` (1, n) correspond to."""
+        (warp,), status = self.warps(signal, lengths)
+        found = compose(warp, places.to(warp).expand(len(warp), -1)) * (lengths[:, None] - 1)
+        return found.masked_fill(_shapeless(status)[:, None], torch.nan)
 
     def nearest(self, aligned: Tensor) -> tuple[Tensor, Tensor]:
         """The nearest template to each series over their common samples, and the RMS distance."""
@@ -101,11 +140,26 @@ class Aligner(nn.Module):
             distance = squares.nanmean(1)
         return index.masked_fill(distance.isnan(), -1), distance.sqrt()
 
+    def outline(self, aligned: Tensor) -> Tensor:
+        """Aligned series as `likeness` takes them."""
+        return prepare.normalise(prepare.fill_gaps(self.driving(aligned)), self.balance)
+
+    def scores(self, aligned: Tensor, warp: Tensor) -> tuple[Tensor, Tensor]:
+        """The nearest template; and (series, 3) distances in amplitude, in phase and in outline."""
+        index, amplitude = self.nearest(aligned)
+        phase = (warp - identity(self.shape.length, warp)).square_().mean(1).sqrt()
+        return index, torch.stack([amplitude, phase, self.likeness(self.outline(aligned))], 1)
+
     def describe(self, signal: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
         """The fields of an Alignment."""
         aligned, warp, status = self(signal, lengths)
-        phase = (warp - identity(self.shape.length, warp)).square_().mean(1).sqrt()
-        return aligned, warp, *self.nearest(aligned), phase, status, lengths
+        index, scores = self.scores(aligned, warp)
+        fits = (status == prepare.OK) & (scores <= self.fences).all(1)
+        return aligned, warp, index, *scores.T.contiguous()[:2], status, lengths, fits
+
+
+def _shapeless(status: Tensor) -> Tensor:
+    return (status != prepare.OK) & (status != prepare.OUT_OF_RANGE)
 
 
 def _mean_squares(series: Tensor, templates: Tensor) -> Tensor:

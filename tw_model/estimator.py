@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -17,21 +17,27 @@ from torch import Tensor
 
 from . import persistence
 from .aligner import Aligner, Alignment
-from .architecture import Architecture
-from .batching import CPU, map_batches, to_tensor
-from .collection import Collection, InMemory, is_held_out
-from .labels import encode_labels
-from .prepare import OK, STATUSES, diagnose
-from .series import Series, observed_lengths
+from .data.batching import CPU, map_batches, to_tensor
+from .data.collection import Collection, InMemory, is_held_out
+from .data.labels import encode_labels, to_json
+from .data.marks import Marks
+from .data.prepare import OK, STATUSES, diagnose
+from .data.series import Series, observed_lengths
+from .network.architecture import Architecture
+from .recipe import Recipe
 from .settings import Settings
 from .training import calibration, parallel
-from .training.blocks import BlockReader
+from .training.checkpoint import Checkpoint
 from .training.loop import Training
-from .warps import identity, interpolate
+from .training.reading import BlockReader
+from .warps import identity, interpolate, invert
 
 CHECKPOINT_STEPS = 250
 # Fitted attributes that model.json holds as they are.
-SAVED = ("n_series", "batch_size", "window", "baseline", "history", "provenance")
+SAVED = (
+    *("fingerprint", "n_series", "batch_size", "window", "baseline", "history", "provenance"),
+    *("recipe", "hold_out", "marks", "mark_errors"),
+)
 
 Progress = Callable[[int, int], None]
 
@@ -44,6 +50,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     place of a learned template.
     """
 
+    _recipe = Recipe()
+
     def __init__(
         self,
         *,
@@ -53,6 +61,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         reference: ArrayLike | None = None,
         free_ends: bool = False,
         fixed_window: bool = False,
+        max_shift: float | None = None,
+        classify: bool = False,
         objective: Literal["default", "paper"] = "default",
         lambda_var: float = Settings.lambda_var,
         lambda_smooth: float = Settings.lambda_smooth,
@@ -67,6 +77,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.reference = reference
         self.free_ends = free_ends
         self.fixed_window = fixed_window
+        self.max_shift = max_shift
+        self.classify = classify
         self.objective = objective
         self.lambda_var = lambda_var
         self.lambda_smooth = lambda_smooth
@@ -75,14 +87,32 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike | None = None, *, progress: Progress | None = None) -> Self:
-        """Train on X. A label of None, NaN or "" marks an unlabelled series."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        marks: Mapping[str, ArrayLike] | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Train on X. A label of None, NaN or "" marks an unlabelled series.
+
+        `marks` gives, under each name, one position for each series, or NaN where it is unmarked.
+        """
         series = Series.parse(X)
+        if self.channels is None and series.looks_transposed():
+            raise ValueError(
+                f"X has {series.n_channels} channels of {series.widths()[0]} samples, and looks "
+                "like (series, time, channel): pass X.transpose(0, 2, 1). If they are channels, "
+                f"say so with channels=range({series.n_channels})."
+            )
         labels, classes = encode_labels(None if self.n_clusters else y, len(series))
-        self.fit_collection(InMemory(series, classes, self.fixed_window), progress)
+        collection = InMemory(series, classes, self.fixed_window)
+        marked = None if marks is None else Marks.parse(marks, collection)
+        self.fit_collection(collection, progress, marks=marked)
         if len(labels) or self.n_clusters:
             self.classes_ = np.arange(self.n_clusters) if self.n_clusters else labels
-        return self
+        return self._seal()
 
     def fit_collection(
         self,
@@ -90,6 +120,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         progress: Progress | None = None,
         save_checkpoint: Callable[[bytes], None] | None = None,
         checkpoint: bytes | None = None,
+        *,
+        marks: Marks | None = None,
     ) -> Self:
         """Train on series that need not fit in memory.
 
@@ -97,12 +129,19 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         were passed to `save_checkpoint` resume the run when given as `checkpoint`.
         """
         settings, device = self._settings(), self._device()
-        drawn = torch.tensor(check_random_state(self.random_state).randint(2**31), device=device)
-        seed = int(parallel.copy_from_first_worker(drawn))
+        resumed = Checkpoint.from_bytes(checkpoint) if checkpoint else None
+        seed = parallel.from_first_worker(
+            lambda: int(check_random_state(self.random_state).randint(2**31))
+        )
+        if resumed and settings.random_state is None:
+            seed = resumed.seed
         reader = BlockReader(collection, seed, labelled=not self.n_clusters)
-        training = Training(reader, settings, self._reference(), seed, device)
-        if checkpoint:
-            training.restore(checkpoint)
+        if (settings.n_clusters or len(reader.labels)) < 2 or self.reference is not None:
+            settings = replace(settings, classify=False)
+        shown, spared = marks.split(len(collection)) if marks else (None, None)
+        training = Training(
+            reader, settings, self._recipe, self._reference(), shown, seed, device, resumed
+        )
         for done in training.rounds():
             if progress:
                 progress(done, training.steps)
@@ -114,10 +153,15 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.classes_ = np.array(reader.labels or clusters or ["all"])
         self.n_series_, self.batch_size_ = len(collection), training.batch_size
         self.window_ = collection.median_length
-        self.baseline_ = calibration.baseline(self.aligner_, reader)
-        self.history_ = training.history()
+        self.baseline_ = calibration.baseline(self.aligner_, reader, self._recipe.fit)
+        self.history_, self.recipe_ = training.history(), asdict(self._recipe)
         self.provenance_: dict[str, Any] = {}
-        return self
+        # Where marks are too few to spare any, training also saw those on held-out rows.
+        seen = shown.rows[is_held_out(shown.rows, len(collection))].tolist() if shown else []
+        self.hold_out_: dict[str, Any] = {"scattered": True, "but": seen}
+        self.marks_ = shown.places(self.warps(shown.series)) if shown else {}
+        self.mark_errors_ = spared.errors(self.locate(spared.series)) if spared else {}
+        return self._seal()
 
     def transform(self, X: Any) -> np.ndarray:
         """The aligned series, in the input's units, on the template's samples."""
@@ -146,9 +190,21 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         series = self._parse(X)
         return Alignment(*self._map(self.aligner_.describe, series, lengths))
 
+    def locate(self, X: Any) -> dict[str, np.ndarray]:
+        """Where each mark lies in each series, in its own samples; NaN where it has no shape."""
+        series = self._parse(X)
+        if not self.marks_:
+            raise ValueError("This model has no marks: give some to fit, as marks={name: samples}.")
+        places = torch.tensor([list(self.marks_.values())])
+        (found,) = self._map(lambda x, lengths: [self.aligner_.locate(x, lengths, places)], series)
+        return dict(zip(self.marks_, found.T.astype(float), strict=True))
+
     def held_out(self, rows: ArrayLike) -> np.ndarray:
-        """Which of these rows of the training collection no gradient step saw."""
-        return is_held_out(np.asarray(rows), self.n_series_)
+        """Which of these rows of the training collection training did not see."""
+        spared = is_held_out(
+            np.asarray(rows), self.n_series_, scattered=self.hold_out_["scattered"]
+        )
+        return spared & ~np.isin(rows, self.hold_out_["but"])
 
     def anchor_to(self, previous: "ResNetTW", X: Any) -> Self:
         """Move to the time axis of `previous`, judged on X, so that landmarks keep their times."""
@@ -159,18 +215,20 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             to_tensor(w[usable].mean(0, dtype=float), aligner.device) for w in (knots, before.warp)
         )
         wanted = interpolate(theirs[None, None], identity(self.template_length_, theirs)[None])
-        calibration.retime(aligner, ours, wanted[0, 0])
-        return self
+        moved = calibration.retime(aligner, ours, wanted[0, 0])
+        places = invert(moved, moved.new_tensor([list(self.marks_.values())]))[0]
+        self.marks_ = dict(zip(self.marks_, places.tolist(), strict=True))
+        return self._seal()
 
     @property
     def templates_(self) -> np.ndarray:
         """(class, channel, T): the plain mean of each class's aligned training series."""
-        return self.aligner_.templates.cpu().numpy()
+        return self.aligner_.templates.cpu().numpy().copy()
 
     @property
     def scale_(self) -> np.ndarray:
         """Each channel's standard deviation in training."""
-        return self.aligner_.scale[:, 0].cpu().numpy()
+        return self.aligner_.scale[:, 0].cpu().numpy().copy()
 
     @property
     def template_length_(self) -> int:
@@ -183,12 +241,13 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     @property
     def fingerprint(self) -> str:
         """A hash of everything that decides this model's results."""
-        digest = hashlib.sha256(persistence.serialise(self.aligner_.state_dict()))
-        window = self.window_ if self.fixed_window else None
-        digest.update(
-            json.dumps([self.classes_.tolist(), asdict(self.aligner_.shape), window]).encode()
-        )
-        return digest.hexdigest()[:32]
+        return self.fingerprint_
+
+    @property
+    def separates_labels(self) -> bool:
+        """Whether training pulled the classes apart, so that they can no longer be compared."""
+        several = len(self.classes_) > 1 and self.reference is None
+        return several and self._settings().labels_shape_the_loss
 
     def save(self, folder: str | PathLike[str]) -> None:
         # The device is where the model runs, not part of it.
@@ -196,10 +255,9 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             name: value for name, value in asdict(self._settings()).items() if name != "device"
         }
         description = {
-            "fingerprint": self.fingerprint,
             "settings": settings,
             "architecture": asdict(self.aligner_.shape),
-            "classes": self.classes_.tolist(),
+            "classes": to_json(self.classes_),
             **{name: getattr(self, f"{name}_") for name in SAVED},
         }
         tensors = self.aligner_.state_dict()
@@ -213,9 +271,13 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         reference = tensors.pop("reference").numpy() if "reference" in tensors else None
         model = cls(**description["settings"], reference=reference)
         n_classes, n_channels, _ = tensors["templates"].shape
-        model.aligner_ = Aligner(Architecture(**description["architecture"]), n_channels, n_classes)
+        shape, n_shapes = (
+            Architecture(**description["architecture"]),
+            len(tensors["likeness.means"]),
+        )
+        model.aligner_ = Aligner(shape, n_channels, n_classes, model.max_shift, n_shapes)
         model.aligner_.requires_grad_(False).load_state_dict(tensors)
-        model.classes_ = np.array(description["classes"])
+        model.classes_ = np.array(**description["classes"])
         for name in SAVED:
             setattr(model, f"{name}_", description[name])
         return model
@@ -226,6 +288,14 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.target_tags.required = False
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _seal(self) -> Self:
+        """Fix the fingerprint. It is saved, since stores know their model by it."""
+        aligner, window = self.aligner_, self.window_ if self.fixed_window else None
+        described = [to_json(self.classes_), asdict(aligner.shape), window, aligner.max_shift]
+        content = persistence.serialise(aligner.state_dict()) + json.dumps(described).encode()
+        self.fingerprint_ = hashlib.sha256(content).hexdigest()[:32]
+        return self
 
     def _settings(self) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}

@@ -1,29 +1,37 @@
-"""Linear filters along the last axis of (batch, channel, time)."""
+"""Filters and simple statistics along the last axis of (batch, channel, time)."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 
-def derivative(values: Tensor) -> Tensor:
-    """With time running from 0 to 1."""
-    return torch.gradient(values, dim=-1)[0] * (values.shape[-1] - 1)
+def slope(values: Tensor) -> Tensor:
+    """The change per sample."""
+    return torch.gradient(values, dim=-1)[0]
 
 
 def blur(values: Tensor, width: float) -> Tensor:
-    """Smooth over about `width` samples; a width of one changes nothing."""
-    radius = round(width) - 1
-    if radius < 1:
+    """Smooth with a discrete Gaussian whose standard deviation is `width` samples."""
+    if width == 0:
         return values
-    window = torch.bartlett_window(2 * radius + 3, periodic=False)[1:-1]
-    padded = F.pad(values, (radius, radius), "replicate").flatten(0, 1)[:, None]
-    return F.conv1d(padded, (window / window.sum())[None, None]).view_as(values)
+    angles = torch.linspace(0, torch.pi, values.shape[-1] + 1, device=values.device)
+    return _filter(values, (width**2 * (angles.cos() - 1)).exp())
 
 
 def whiten(values: Tensor, noise: Tensor) -> Tensor:
     """Damp each channel's frequencies at which the batch `noise` has more than its mean power."""
-    power = _spectrum(noise).abs().square().mean(0)
-    gain = (1 + power / (power.mean() + 1e-20)).rsqrt()
+    power = torch.view_as_real(_spectrum(noise)).square().mean(0).sum(-1)
+    return _filter(values, (1 + power / (power.mean() + 1e-20)).rsqrt())
+
+
+def noise_level(series: Tensor) -> Tensor:
+    """(channel, 1): the standard deviation of the white noise in a batch."""
+    # Second differences leave little but white noise, and their median ignores sharp peaks.
+    roughness = F.pad(series, (1, 1), "replicate").diff(2).abs().transpose(0, 1).flatten(1)
+    return roughness.median(1).values[:, None] / (0.6745 * 6**0.5)
+
+
+def _filter(values: Tensor, gain: Tensor) -> Tensor:
     return torch.fft.irfft(_spectrum(values) * gain)[..., : values.shape[-1]]
 
 

@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
+from .aligner import Aligner
+from .network.architecture import Architecture
+
 FORMAT = "resnet-tw model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -52,4 +56,24 @@ def read(folder: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]
         raise ValueError(
             f"{folder / WEIGHTS} is damaged: its checksum differs from {DESCRIPTION}'s."
         )
-    return description, safetensors.torch.load(weights)
+    tensors = safetensors.torch.load(weights)
+    if description["format_version"] == 1:
+        _upgrade_version_1(description, tensors)
+    return description, tensors
+
+
+def _upgrade_version_1(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Fill in what version 1 left unsaid. Its network is an `Architecture` with the defaults."""
+    settings, classes = description["settings"], description["classes"]
+    settings["classify"] = len(classes) > 1 and "reference" not in tensors
+    description["classes"] = {"object": classes}
+    description |= {"recipe": {}, "marks": {}, "mark_errors": {}}
+    description["hold_out"] = {"scattered": False, "but": []}
+    # It has no limits and no outline, so series fit by its two distances.
+    percentiles = (description["baseline"][f"{name}_distance"] for name in ("amplitude", "phase"))
+    fences = [2 * values[95] - values[50] for values in percentiles]
+    tensors["fences"] = torch.tensor([*fences, torch.inf])
+    n_classes, n_channels, _ = tensors["templates"].shape
+    blank = Aligner(Architecture(**description["architecture"]), n_channels, n_classes)
+    for name in "balance", "limits", "likeness.means", "likeness.variances":
+        tensors[name] = blank.get_buffer(name)

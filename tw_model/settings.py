@@ -23,6 +23,10 @@ class Settings:
     """Let series shift and stretch as a whole, for windows cut with jitter."""
     fixed_window: bool = False
     """Treat trailing NaN as a gap in a full-length window, not as padding."""
+    max_shift: float | None = None
+    """The furthest that a warp may move a sample, in samples of the template. Default: no limit."""
+    classify: bool = False
+    """Train the warps to tell labelled classes apart too. Groups can then not be compared."""
     objective: Literal["default", "paper"] = "default"
     """'paper' is the variance term and prior of Huang et al. alone."""
     lambda_var: float = 100.0
@@ -38,6 +42,11 @@ class Settings:
     random_state: int | None = 0
     """The seed of every random choice in training."""
 
+    @property
+    def labels_shape_the_loss(self) -> bool:
+        """Whether each series is pulled to its own class's mean, however alike the classes are."""
+        return self.classify or self.objective == "paper"
+
     def __post_init__(self) -> None:
         minimums = {"template_length": 2, "n_clusters": 1, "steps": 1, "batch_size": 1}
         for name, least in minimums.items():
@@ -52,6 +61,8 @@ class Settings:
             raise ValueError(f"objective must be 'default' or 'paper', not {self.objective!r}.")
         if not (self.lambda_var > 0 and self.lambda_smooth > 0):
             raise ValueError("lambda_var and lambda_smooth must be positive.")
+        if self.max_shift is not None and not self.max_shift >= 0:
+            raise ValueError(f"max_shift must be zero or more samples, not {self.max_shift!r}.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise ValueError(
                 f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {self.device!r}."

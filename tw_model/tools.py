@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from . import prepare
-from .batching import CPU, map_batches
-from .series import Series, observed_lengths
+from .data import prepare
+from .data.batching import CPU, map_batches
+from .data.series import Series, observed_lengths
 from .warps import identity, invert
 
 

@@ -41,7 +41,10 @@ def compare(current: "tw_model.ResNetTW", candidate: "tw_model.ResNetTW", series
     errors: list[tuple[float, float]] = []
     for rows in _sample(store, len(store)):
         numbers = np.arange(rows.start, rows.stop)
-        unseen = current.held_out(numbers) & candidate.held_out(numbers)
+        unseen = candidate.held_out(numbers)
+        # A model of format 1 held out other rows. Having seen these is only to its advantage.
+        if current.hold_out_["scattered"]:
+            unseen &= current.held_out(numbers)
         if unseen.any():
             batch = store.read(rows)
             errors += zip(
@@ -82,5 +85,14 @@ def _errors(
         observed = signal[row, :, : found.length[row]]
         time = np.linspace(0, 1, observed.shape[1])
         expected = [np.interp(time, found.warp[row], c) for c in templates[found.predicted[row]]]
-        errors[row] = np.sqrt(np.nanmean(((observed - expected) / scale[:, None]) ** 2))
+        errors[row] = _misfit(observed / scale[:, None], expected / scale[:, None])
     return errors
+
+
+def _misfit(observed: np.ndarray, expected: np.ndarray) -> float:
+    """At the best height and baselines, or a model that took height for timing would win."""
+    missing = np.isnan(observed + expected)
+    both = (np.ma.array(curves, mask=missing) for curves in (observed, expected))
+    series, template = (curves - curves.mean(1, keepdims=True) for curves in both)
+    gain = max(0, (series * template).sum() / ((template**2).sum() + 1e-20))
+    return float(np.sqrt(((series - gain * template) ** 2).mean()))

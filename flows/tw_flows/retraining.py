@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from prefect import flow
 
-from tw_model.collection import HOLD_OUT_FROM
+from tw_model.data.collection import HOLD_OUT_FROM
 from tw_storage import SeriesStore, StoreError
 from tw_storage.pointer import Pointer, Release
 

@@ -72,7 +72,7 @@ def test_real_timing_is_found_on_held_out_series(beats):
     assert (beats.verdict.finding, beats.verdict.held_out, beats.verdict.n_series) == (
         "timing",
         True,
-        100,
+        99,  # One of the hundred has no shape.
     )
     assert beats.verdict.evidence.model.gain > 0.5
     assert f"<h2>{beats.verdict}</h2>" in beats.page

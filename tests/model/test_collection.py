@@ -5,6 +5,9 @@ import pytest
 
 from benchmarks.generated import generate
 from tw_model import ResNetTW
+from tw_model.data.collection import is_held_out
+from tw_model.training.examples import draw
+from tw_model.training.reading import BlockReader
 
 
 class SortedByClass:
@@ -36,7 +39,8 @@ class SortedByClass:
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("tw_model.training.pool.POOL_SAMPLES", 2**16)
+    monkeypatch.setattr("tw_model.training.start.POOL_SAMPLES", 2**16)
+    monkeypatch.setattr("tw_model.training.start.TAUGHT_SAMPLES", 2**14)
     monkeypatch.setattr("tw_model.training.calibration.MAX_AVERAGED", 2**10)
     monkeypatch.setattr("tw_model.training.calibration.MAX_BASELINE", 2**10)
 
@@ -58,3 +62,30 @@ def test_a_resumed_run_ends_as_an_undisturbed_one():
     )
     assert steps == [300]
     assert (resumed.fingerprint, resumed.history_) == (whole.fingerprint, whole.history_)
+    changed = SortedByClass()
+    changed.shapes["beat"] += 1e-3
+    for other, collection in ({"random_state": 1}, SortedByClass()), ({}, changed):
+        with pytest.raises(ValueError, match="other data, settings or another seed"):
+            ResNetTW(**settings, **other).fit_collection(collection, checkpoint=checkpoints[0])
+    with pytest.raises(ValueError, match="damaged"):
+        ResNetTW(**settings).fit_collection(changed, checkpoint=checkpoints[0][:-9])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5, 10, 20, 100])
+def test_held_out_rows_do_not_alias_with_the_order_of_classes(n_classes):
+    rows = np.arange(100_000)
+    held_out = is_held_out(rows, len(rows))
+    assert held_out.mean() == 0.1
+    np.testing.assert_allclose(held_out[:99_900].reshape(-1, n_classes).mean(0), 0.1, atol=0.04)
+
+
+def test_a_rare_class_is_not_rescued_from_held_out_rows():
+    class RareWhereHeldOut(SortedByClass):
+        def read(self, rows):
+            signal, lengths, labels = super().read(rows)
+            held_out = is_held_out(np.arange(rows.start, rows.stop), len(self))
+            return signal, lengths, np.where(held_out, "mixed", labels)
+
+    collection = RareWhereHeldOut()
+    blocks, _ = draw(BlockReader(collection, seed=0), size=100, seed=0)
+    assert not any(is_held_out(block.rows, len(collection)).any() for block in blocks)

@@ -1,6 +1,9 @@
 """The estimator among scikit-learn's tools, and on disk."""
 
+import datetime
 import json
+from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tw_model import ResNetTW
+from tw_model.recipe import Recipe
 
 ANY_LENGTH = "Series of any length can be aligned, so there is no fixed number of features."
 NOT_APPLICABLE = {
@@ -79,6 +83,9 @@ def test_results_come_back_in_the_layout_and_precision_given(peak_model, peaks):
         ({}, np.zeros(5), "Reshape your data"),
         ({}, np.ones((4, 9)), "nothing to train on"),
         ({}, [np.ones((2, 9)), np.ones((3, 9))], "same channels"),
+        ({}, np.random.default_rng(0).normal(size=(5, 100, 3)), r"X.transpose\(0, 2, 1\)"),
+        ({}, np.random.default_rng(0).normal(size=(5, 100, 30)).cumsum(1), "time, channel"),
+        ({"max_shift": -1}, np.eye(4), "max_shift"),
         ({"channels": [2]}, np.eye(4), "channels 0 to 0"),
         ({"n_clusters": 9}, np.eye(4), "n_clusters"),
         ({"objective": "best"}, np.eye(4), "objective must be"),
@@ -110,6 +117,63 @@ def test_damaged_foreign_and_newer_models_are_refused(labelled_model, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-1] + b"?")
     with pytest.raises(ValueError, match="damaged"):
         ResNetTW.load(tmp_path)
-    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 2}))
-    with pytest.raises(ValueError, match="format version 2"):
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 3}))
+    with pytest.raises(ValueError, match="format version 3"):
         ResNetTW.load(tmp_path)
+
+
+def test_a_model_of_format_1_gives_the_results_that_it_gave(tmp_path):
+    """The folder holds a model that release 0.1.0 saved, and what its `align` returned."""
+    folder = Path(__file__).with_name("version_1")
+    before = dict(np.load(folder / "results.npz"))
+    X, old = before.pop("X"), ResNetTW.load(folder)
+    old.save(tmp_path)
+    for model in old, ResNetTW.load(tmp_path):
+        found = model.align(X)
+        for name, expected in before.items():
+            np.testing.assert_allclose(getattr(found, name), expected, rtol=1e-4, atol=1e-6)
+        assert found.fits[[0, 3]].tolist() == [True, False]
+        assert model.fingerprint == json.loads((folder / "model.json").read_text())["fingerprint"]
+        assert model.separates_labels
+        model.n_series_ = 1000
+        assert np.flatnonzero(model.held_out(np.arange(30))).tolist() == [9, 19, 29]
+
+
+def test_a_model_records_its_recipe(peak_model, tmp_path):
+    peak_model.save(tmp_path)
+    assert ResNetTW.load(tmp_path).recipe_ == json.loads(json.dumps(asdict(Recipe())))
+
+
+def test_a_list_of_data_frames_has_a_column_for_each_channel(labelled_model, two_classes):
+    X = two_classes[0][:3]
+    frames = [pd.DataFrame(series.T, columns=["a", "b"]) for series in X]
+    np.testing.assert_array_equal(labelled_model.transform(frames), labelled_model.transform(X))
+
+
+def test_many_smooth_channels_of_few_samples_are_taken_as_given():
+    X = np.random.default_rng(0).normal(size=(5, 60, 30)).cumsum(2)
+    assert ResNetTW(steps=1).fit(X).n_channels_ == 60
+    assert ResNetTW(steps=1, channels=range(60)).fit(X[:, :, :3]).n_channels_ == 60
+
+
+def test_editing_the_templates_does_not_change_the_model(labelled_model):
+    labelled_model.templates_[:] = labelled_model.scale_[:] = 0
+    assert labelled_model.templates_.any()
+    assert labelled_model.scale_.all()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["2026-01-31", "2026-02-01"], "datetime64[D]"),
+        pd.to_datetime(["2026-01-31 08:00", "2026-02-01 09:30"]),
+        [datetime.date(2026, 1, 31), datetime.date(2026, 2, 1)],
+        [False, True],
+    ],
+)
+def test_labels_of_any_type_are_saved(labels, tmp_path):
+    model = ResNetTW(steps=1).fit(np.eye(2, 8), labels)
+    model.save(tmp_path)
+    loaded = ResNetTW.load(tmp_path).classes_
+    assert loaded.dtype == model.classes_.dtype
+    assert (loaded == np.array(labels, loaded.dtype)).all()

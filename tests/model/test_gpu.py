@@ -28,7 +28,7 @@ def test_cuda_trains_by_itself_and_agrees_with_the_cpu(length, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"objective": "paper"}, {"free_ends": True}, {"n_clusters": 2}]
+    "settings", [{"objective": "paper"}, {"free_ends": True}, {"n_clusters": 2, "classify": True}]
 )
 def test_every_mode_trains_on_cuda(two_classes, settings):
     X, _ = two_classes

@@ -6,16 +6,12 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import generate, landmark_error
-from tw_model import ResNetTW, Settings, align_pair, apply_warps
-from tw_model.architecture import Architecture
-from tw_model.collection import InMemory
-from tw_model.labels import encode_labels
-from tw_model.series import Series
-from tw_model.training.blocks import BlockReader
-from tw_model.training.loop import Training
-from tw_model.training.pool import Examples
-from tw_model.training.teacher import teach
-from tw_model.warps import basis
+from tw_model import ResNetTW, align_pair, apply_warps
+from tw_model.data.prepare import normalise
+from tw_model.recipe import Recipe
+from tw_model.registration.problem import Problem
+from tw_model.registration.refinement import register
+from tw_model.warps import expand
 
 
 def test_unseen_landmarks_are_placed_within_a_sample(peak_model, peaks, unseen_peaks):
@@ -37,21 +33,20 @@ def test_aligned_series_stay_where_they_are():
     assert np.abs(warps - np.linspace(0, 1, 96)).mean() * 95 < 0.5
 
 
-def lesson_on(X):
-    series = torch.from_numpy(X)[:, None]
-    shape = Architecture.for_series(1, X.shape[1], free_ends=False)
-    examples = Examples(series, torch.ones_like(series), torch.zeros(len(X), dtype=torch.long))
-    return teach(examples, shape, n_classes=1, reference=None)
+def registered(X):
+    series = normalise(torch.from_numpy(X)[:, None])
+    problem = Problem(series, torch.ones_like(series), torch.zeros(len(X), dtype=torch.long), 32)
+    return expand(register(problem, Recipe()), X.shape[1]).numpy()
 
 
 def test_the_teacher_does_not_chase_noise():
-    assert lesson_on(generate("beat", 256, "none", 0.12, 256, seed=0).series).movement * 256 < 0.3
+    warps = registered(generate("beat", 256, "none", 0.12, 256, seed=0).series)
+    assert np.sqrt(np.mean((warps * 255 - np.arange(256)) ** 2)) < 0.3
 
 
 def test_the_teacher_does_not_take_a_taller_edge_for_an_earlier_one():
     edges = generate("mixed", 256, "mild", 0, 100, seed=0)
-    knots = lesson_on(edges.series).warps
-    warps = (knots @ basis(knots.shape[1] - 1, torch.linspace(0, 1, 256))).numpy()
+    warps = registered(edges.series)
     assert landmark_error(edges, warps, edges, warps) < 0.2
 
 
@@ -138,14 +133,11 @@ def test_align_pair_takes_unequal_lengths_and_gaps():
     np.testing.assert_allclose(align_pair(f, np.ones(9)), np.linspace(0, 1, 80), atol=1e-7)
 
 
-@pytest.mark.parametrize("labels", [None, ["a", "b"] * 50])
-def test_narrow_peaks_keep_sharp_templates_while_the_network_cannot_align_them(labels):
-    X = generate("beat", 512, "large", 0.05, 100, seed=0).series
-    collection = InMemory(Series.parse(X), encode_labels(labels, 100)[1], fixed_window=False)
-    training = Training(
-        BlockReader(collection, 0), Settings(steps=100), None, 0, torch.device("cpu")
-    )
-    templates = training.trainer.objective.templates.values
-    height = templates.max().item()
-    assert list(training.rounds()) == [50, 100]
-    assert templates.max() > 0.9 * height
+def test_classify_tells_apart_what_alignment_alone_does_not():
+    random, y = np.random.default_rng(0), np.arange(200) % 2
+    time = np.arange(64) - random.normal(32, 5, (200, 1))
+    X = np.exp(-((time / (4 + y[:, None])) ** 2)) + random.normal(0, 0.05, time.shape)
+    model = ResNetTW(classify=True, steps=300).fit(X[:100], y[:100])
+    assert model.separates_labels
+    blind = ResNetTW(steps=100).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.9 > blind.score(X[100:], y[100:])

@@ -1,18 +1,21 @@
 """Gradients are those of the loss, and two real workers compute those of one process."""
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
 from torch.func import functional_call
 
-from tw_model.architecture import Architecture
-from tw_model.flow import Field, advance
-from tw_model.network import Network
-from tw_model.training.augment import Batch
-from tw_model.training.objectives import DefaultObjective, PaperObjective
-from tw_model.training.recipe import Recipe
+from tw_model import ResNetTW
+from tw_model.network.architecture import Architecture
+from tw_model.network.blocks import Network
+from tw_model.network.velocity import Field, advance
+from tw_model.recipe import Recipe
+from tw_model.training.examples import Examples
+from tw_model.training.objectives import Classification, Paper, Timing
+from tw_model.training.step import loss_and_gradient
+from tw_model.training.teacher import Lesson
 from tw_model.training.templates import Templates
-from tw_model.training.trainer import loss_and_gradient
 from tw_model.warps import from_slopes
 
 SHAPE = Architecture.for_series(n_channels=2, length=24, free_ends=False)
@@ -27,17 +30,20 @@ def problem(name, rows=slice(None)):
     network = Network(SHAPE).double()
     torch.nn.init.normal_(network.embedding.kernel, std=0.3)
     templates = Templates(SHAPE, torch.randn(3, 2, 24), frozen=False).double()
-    series = torch.randn(3, 8, 2, 24, dtype=torch.float64)[:, rows]
-    observed = (torch.rand(3, 8, 2, 24) > 0.1).double()[:, rows]
-    classes = torch.stack([CLASSES, CLASSES, CLASSES.abs()])[:, rows]
-    known = from_slopes(torch.rand(8, SHAPE.cells, dtype=torch.float64) + 0.5)[rows]
+    whole = Examples(
+        torch.randn(3, 8, 2, 24, dtype=torch.float64),
+        (torch.rand(3, 8, 2, 24) > 0.1).double(),
+        torch.stack([CLASSES if name == "classify" else CLASSES.abs(), *[CLASSES.abs()] * 2]),
+        from_slopes(torch.rand(3, 8, SHAPE.cells, dtype=torch.float64) + 0.5),
+    )
     if name == "paper":
-        batch = Batch(series[0], observed[0], classes[0], len(known), known[:0])
-        return network, PaperObjective(templates, 1e5, 0.1), batch
-    objective = DefaultObjective(templates, Recipe(0.1, True, True, 0.2, 0.5, True, 1))
-    objective.pace.fill_(1)
-    flat = (part.flatten(0, 1) for part in (series, observed, classes))
-    return network, objective, Batch(*flat, len(known), known)
+        batch = whole.take(0)._replace(classes=CLASSES).take(rows)
+        return network, Paper(templates, 1e5, 0.1), batch
+    lesson = Lesson(whole.take(2), templates.values, whole.warps[0, :3])
+    objective = {"default": Timing, "classify": Classification}[name](templates, lesson, Recipe())
+    if name == "classify":
+        objective.pace.fill_(1)
+    return network, objective, Examples(*(part[:, rows].flatten(0, 1) for part in whole))
 
 
 def step(name, rows=slice(None)):
@@ -49,9 +55,13 @@ def worker(rank, folder):
     dist.init_process_group(
         "gloo", store=dist.FileStore(f"{folder}/store", 2), rank=rank, world_size=2
     )
-    torch.save(
-        {name: step(name, SHARES[rank]) for name in ("paper", "default")}, f"{folder}/{rank}"
-    )
+    names = "paper", "default", "classify"
+    torch.save({name: step(name, SHARES[rank]) for name in names}, f"{folder}/{rank}")
+    # As if the machines rounded differently, and far worse.
+    X = np.random.default_rng(0).normal(size=(20, 24)).cumsum(1) + rank * np.arange(24)
+    ResNetTW(steps=5, device="cpu", random_state=None).fit(X).save(f"{folder}/model-{rank}")
+    with pytest.raises(ValueError, match="nothing to train on"):
+        ResNetTW(device="cpu").fit(np.ones((4, 9)))
     dist.destroy_process_group()
 
 
@@ -61,6 +71,10 @@ def test_two_workers_give_the_loss_gradient_and_templates_of_one(tmp_path, monke
     for rank in range(2):
         for name, results in torch.load(tmp_path / str(rank)).items():
             torch.testing.assert_close(results, step(name), rtol=1e-9, atol=1e-10)
+    first, second = (ResNetTW.load(tmp_path / f"model-{rank}").aligner_ for rank in range(2))
+    torch.testing.assert_close(
+        *(one.network.state_dict() for one in (first, second)), rtol=0, atol=0
+    )
 
 
 def test_the_papers_loss_is_the_sum_of_class_variances_and_the_prior():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tw_model import invert_warps
 from tw_model.aligner import Aligner
-from tw_model.architecture import Architecture
+from tw_model.network.architecture import Architecture
 from tw_model.warps import basis, compose, from_slopes, identity, interpolate, invert
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -23,10 +23,13 @@ def random_warps(seed, n=4, cells=9):
     channels=st.integers(1, 3),
     magnitude=st.sampled_from([0.01, 1, 100, 1e4]),
     seed=st.integers(0, 2**16),
+    wide=st.booleans(),
 )
-def test_any_weights_give_increasing_invertible_warps(length, channels, magnitude, seed):
+def test_any_weights_give_increasing_invertible_warps(length, channels, magnitude, seed, wide):
     torch.manual_seed(seed)
     aligner = Aligner(Architecture.for_series(channels, length, False), channels, 1)
+    if wide:
+        aligner.widen()
     for weight in aligner.requires_grad_(False).network.blocks.parameters():
         weight.normal_(0, magnitude ** (1 / weight.ndim**2))
     aligner.network.embedding.kernel.normal_(0, magnitude)

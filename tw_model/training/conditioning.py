@@ -1,21 +1,19 @@
 """The network's weights in coordinates that train well. Inference pays nothing for them."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
-from ..architecture import Architecture
-from ..flow import Flow
-from ..network import Network
+from ..network.architecture import Architecture
+from ..network.blocks import Network
+from ..network.velocity import Flow
 from ..warps import cosines
-from .teacher import Lesson
 
 # Where the sigmoid rests: slopes can then grow about as far as they can shrink.
 RESTING_LOGIT = -1.5
-# An output of one moves knots by one point of the block's level, but by no more than this or a
-# quarter of what series need to move: the optimiser's own jitter must not unsettle aligned data.
-MAX_REACH = 0.03
 # Between outputs that are slopes (0), whose errors add up, and displacements (1), which are rough.
 ROUGHNESS = 0.25
 # Inputs that vary less than this, in standard deviations of the series, are not amplified further.
@@ -27,18 +25,24 @@ class Conditioned(nn.Module):
 
     @torch.no_grad()
     def __init__(
-        self, network: Network, examples: Tensor, lesson: Lesson, generator: torch.Generator
+        self,
+        network: Network,
+        examples: Tensor,
+        templates: Tensor,
+        reach: float,
+        generator: torch.Generator,
     ) -> None:
+        """An output of one moves knots by one point of the block's level, or at most by `reach`."""
         super().__init__()
         self.network, shape = network, network.shape
         if network.embedding.mixing is not None:
-            network.embedding.mixing.copy_(_initial_mixing(shape, lesson.templates))
+            network.embedding.mixing.copy_(_initial_mixing(shape, templates))
         network.embedding.kernel.copy_(_initial_filters(shape, generator))
-        for name, weight in network.blocks.named_parameters():
+        layers = network.blocks, network.embedding.convolutions
+        for name, weight in chain(*(layer.named_parameters() for layer in layers)):
             # Projections start at zero, and so the warp starts as the identity.
             drawn = weight.ndim == 2 and "project" not in name
             weight.normal_(generator=generator).mul_(drawn / weight.shape[-1] ** 0.5)
-        reach = min(MAX_REACH, lesson.movement / 4)
         self.coordinates = nn.ModuleList(
             _Coordinates(shape, level, index, min(reach, 1 / level.shape[2]))
             for index, level in enumerate(network.embedding(examples))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-ADAM_RATE, MUON_RATE = 3e-3, 0.02
+from ..recipe import Optimisation
 
 
 class Optimiser(nn.Module):
@@ -15,13 +15,14 @@ class Optimiser(nn.Module):
     momentum: Tensor
     power: Tensor
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, recipe: Optimisation) -> None:
         super().__init__()
+        self.recipe = recipe
         self.weights = list(network.parameters())
         self.sizes = [weight.numel() for weight in self.weights]
         self.hidden: dict[torch.Size, list[int]] = {}
         for index, (name, weight) in enumerate(network.named_parameters()):
-            if name.endswith(("read.weight", "mix.weight")):
+            if name.endswith("weight") and "project" not in name:
                 self.hidden.setdefault(weight.shape, []).append(index)
         self.register_buffer("momentum", torch.zeros(sum(self.sizes)))
         self.register_buffer("power", torch.zeros(sum(self.sizes)))
@@ -34,11 +35,13 @@ class Optimiser(nn.Module):
         self.momentum.lerp_(gradient, 0.1)
         self.power.lerp_(gradient.square(), 0.01)
         adam = self.momentum / ((self.power / (1 - 0.99**count)).sqrt() + 1e-8)
-        updates = list((adam * (rate * ADAM_RATE)).split(self.sizes))
+        updates = list((adam * (rate * self.recipe.adam_rate)).split(self.sizes))
         directions = gradient.lerp(self.momentum, 0.9).split(self.sizes)
         for shape, indices in self.hidden.items():
             matrices = _orthogonalise(torch.stack([directions[i].view(shape) for i in indices]))
-            for index, update in zip(indices, matrices * (rate * MUON_RATE), strict=True):
+            for index, update in zip(
+                indices, matrices * (rate * self.recipe.muon_rate), strict=True
+            ):
                 updates[index] = update
         for weight, update in zip(self.weights, updates, strict=True):
             weight.sub_(update.view_as(weight))

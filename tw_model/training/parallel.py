@@ -1,7 +1,12 @@
 """This process's place among the workers. Without torch.distributed it is the only one."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import torch.distributed as dist
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def rank() -> int:
@@ -19,7 +24,17 @@ def sum_over_workers(values: Tensor) -> Tensor:
     return values
 
 
-def copy_from_first_worker(values: Tensor) -> Tensor:
-    if dist.is_initialized():
-        dist.broadcast(values, 0)
-    return values
+def from_first_worker(make: Callable[[], T]) -> T:
+    """What `make` returns on the first worker, or its refusal of the input, on every worker."""
+    if not dist.is_initialized():
+        return make()
+    outcome: list[Any] = [None]
+    if rank() == 0:
+        try:
+            outcome = [make()]
+        except ValueError as refusal:
+            outcome = [refusal]
+    dist.broadcast_object_list(outcome, 0)
+    if isinstance(outcome[0], ValueError):
+        raise outcome[0]
+    return outcome[0]

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from ..architecture import Architecture
+from ..network.architecture import Architecture
 from ..warps import basis, interpolate
 from .parallel import sum_over_workers
 
@@ -36,10 +35,6 @@ class Templates(nn.Module):
         if self.free_ends:
             weight *= ((warp >= 0) & (warp <= 1))[:, None]
         return interpolate(series, warp), weight
-
-    def change(self) -> Tensor:
-        """(class, knot): the squared steps of each template near each knot."""
-        return F.pad(self.values.diff().square().sum(1), (1, 0)) @ self.expansion.T
 
     def distances(self, aligned: Tensor, weight: Tensor) -> Tensor:
         """Mean squared differences (series, class)."""

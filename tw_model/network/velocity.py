@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .warps import compose, from_slopes, identity
+from ..warps import compose, from_slopes, identity
 
 # A block's slopes aⁱ lie in (0, MAX_SLOPE), so no weights can make its step flat or vertical.
 MAX_SLOPE = 40.0

@@ -1,5 +1,7 @@
 """Labels as users pass them, turned into class indices."""
 
+from datetime import date
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
@@ -18,13 +20,21 @@ def encode_labels(y: ArrayLike | None, n_series: int) -> tuple[np.ndarray, np.nd
         raise ValueError(f"X has {n_series} series but y has {len(given)} labels.")
     if given.dtype == object:
         labelled = np.array([_is_label(value) for value in given])
-        values = np.array(given[labelled].tolist())
+        present = given[labelled].tolist()
+        dates = present and all(isinstance(value, date) for value in present)
+        values = np.array(present, dtype="datetime64" if dates else None)
     else:
         labelled = given != "" if given.dtype.kind == "U" else given == given
         values = given[labelled]
     check_classification_targets(values)
     labels, classes[labelled] = np.unique(values, return_inverse=True)
     return labels, classes
+
+
+def to_json(labels: np.ndarray) -> dict[str, object]:
+    """The arguments with which `np.array` makes `labels` again."""
+    plain = {"M": str, "S": str, "m": int}.get(labels.dtype.kind, labels.dtype)
+    return {"object": labels.astype(plain).tolist(), "dtype": labels.dtype.str}
 
 
 def _is_label(value: object) -> bool:

@@ -8,6 +8,9 @@ from torch.nn import functional as F
 
 from .architecture import Architecture
 
+# Compressed responses grow linearly up to about this, and then as their root.
+KNEE = 0.01
+
 
 class Grid(NamedTuple):
     """Where a level's points lie, in samples of the series."""
@@ -30,6 +33,9 @@ class Embedding(nn.Module):
         self.mixing = mixing if shape.mixes < shape.n_channels else None
         self.kernel = nn.Parameter(torch.zeros(stride * shape.mixes, 2 * shape.filters))
         self.bias = nn.Parameter(torch.zeros(shape.filters))
+        self.convolutions = nn.ModuleList(
+            nn.Linear(3 * shape.filters, shape.filters) for _ in shape.dilations
+        )
         self.factors = set(shape.pooling) - {1}
         for factor in self.factors:
             self.register_buffer(
@@ -45,11 +51,16 @@ class Embedding(nn.Module):
         convolved = _convolve(series.mT, self.kernel)
         # Adding along flat rows is several times faster than broadcasting over so few filters.
         bias = self.bias.repeat(convolved.shape[1])
-        features = {1: convolved.flatten(1).add_(bias).relu_().view_as(convolved)}
+        responses = convolved.flatten(1).add_(bias).relu_().view_as(convolved)
+        if shape.compressed:
+            responses = (responses + KNEE).sqrt() - KNEE**0.5
+        for convolution, dilation in zip(self.convolutions, shape.dilations, strict=True):
+            responses = responses + convolution(_neighbours(responses, dilation)).relu_()
+        features = {1: responses}
         for factor in self.factors:
             features[factor] = _convolve(features[1], getattr(self, f"pool{factor}"))
         halved = [series]
-        for _ in range(max(shape.halvings)):
+        for _ in range(max(shape.halvings, default=0)):
             finer = halved[-1]
             halved.append(finer[:, :, :-1:2].lerp(finer[:, :, 1::2], 0.5))
         return [features[k].mT for k in shape.pooling] + [halved[h] for h in shape.halvings]
@@ -67,6 +78,12 @@ def _convolve(values: Tensor, kernel: Tensor) -> Tensor:
         flat = F.pad(flat, (0, short))
     early, late = (flat.view(batch, -1, len(kernel)) @ kernel).chunk(2, 2)
     return early[:, :-1] + late[:, 1:]
+
+
+def _neighbours(values: Tensor, distance: int) -> Tensor:
+    """Each point of (batch, time, channel) with those `distance` before and after it."""
+    padded = F.pad(values, (0, 0, distance, distance))
+    return torch.cat([padded[:, : -2 * distance], values, padded[:, 2 * distance :]], 2)
 
 
 def _triangle(stride: int, channels: int) -> Tensor:

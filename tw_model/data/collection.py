@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
 from .series import Series, observed_lengths
 
@@ -32,10 +33,19 @@ class Collection(Protocol):
         """The signal (series, channel, time), lengths and labels."""
 
 
-def is_held_out(rows: np.ndarray, n_series: int) -> np.ndarray:
-    """Rows that no gradient step sees. Small collections cannot spare any."""
-    spared = (rows % HOLD_OUT_EVERY == HOLD_OUT_EVERY - 1) & (n_series >= HOLD_OUT_FROM)
-    return spared | (rows >= n_series)
+def is_held_out(rows: np.ndarray, n_series: int, *, scattered: bool = True) -> np.ndarray:
+    """Rows that training does not see: one in each run of ten, unless the collection is small.
+
+    Its place in the run is `scattered`, so that no regular order of classes can alias with it.
+    """
+    run, place = np.divmod(rows, HOLD_OUT_EVERY)
+    chosen = _scramble(run) % HOLD_OUT_EVERY if scattered else HOLD_OUT_EVERY - 1
+    return (place == chosen) & (n_series >= HOLD_OUT_FROM) | (rows >= n_series)
+
+
+def _scramble(numbers: np.ndarray) -> np.ndarray:
+    # Saved models rely on this giving the same values for ever.
+    return murmurhash3_32(np.ravel(numbers).astype(np.int32), positive=True).reshape(numbers.shape)
 
 
 class InMemory:

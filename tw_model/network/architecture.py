@@ -1,6 +1,6 @@
-"""The network's shape, which follows from the shape of the series."""
+"""The network's shape, which follows from the shape of the series and from how varied they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MAX_MIXES = 4
 
@@ -23,6 +23,12 @@ class Architecture:
     """For each block that reads the convolution, how many of its outputs make one input."""
     halvings: tuple[int, ...]
     """For each later block, which reads the signal itself, how often that is halved first."""
+    normalised: bool = False
+    """Whether each series is scaled by itself, so that its height and baseline cannot matter."""
+    dilations: tuple[int, ...] = ()
+    """Of the residual convolutions that follow the first."""
+    compressed: bool = False
+    """Whether the convolution's responses are compressed, so that small waves count."""
 
     @classmethod
     def for_series(cls, n_channels: int, length: int, free_ends: bool) -> "Architecture":
@@ -39,10 +45,26 @@ class Architecture:
             mixes,
             length,
             free_ends,
-            cells=max(2, min(length // 3, 32 if length <= 1024 else 64)),
+            cells=max(2, min(length // 3, 32 if length <= 160 else 48 if length <= 1024 else 64)),
             width=64 if length * n_channels <= 640 else 96,
             filters=8 if n_channels == 1 else 16,
             stride=stride,
             pooling=tuple(pooling),
             halvings=(0, 0) if length < 96 else (1, 0) if length <= 224 else (2, 1),
+        )
+
+    def widened(self) -> "Architecture":
+        """For series of many shapes: a deeper embedding, which every block reads."""
+        stride = max(1, min(self.length // 24, 4), round(self.length / 60))
+        # A long series has detail that falls between the embedding's points.
+        halvings = self.halvings[-1:] if stride > 8 else ()
+        return replace(
+            self,
+            width=64,
+            filters=16,
+            stride=stride,
+            pooling=(2, 1, 1) if self.length // stride > 8 else (1, 1, 1),
+            halvings=halvings,
+            dilations=(1, 2),
+            compressed=True,
         )

@@ -4,16 +4,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from . import prepare
-from .registration import Registration
-from .series import Series, observed_lengths
-from .warps import basis
+from ..data import prepare
+from ..data.series import Series, observed_lengths
+from ..recipe import Recipe
+from ..warps import basis
+from .problem import Problem
+from .refinement import register
 
 MAX_CELLS = 128
 
 
 def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.ndarray:
-    """gamma, on the samples of `f`, such that g∘gamma matches f.
+    """gamma, on the samples of `f`, such that g∘gamma matches f whatever their heights.
 
     Each is (time,) or (channel, time), of any length and with any gaps. Where either has no shape
     to match, gamma is the identity.
@@ -24,9 +26,10 @@ def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.nda
     times = torch.linspace(0, 1, length)
     if prepare.diagnose(pair).any():
         return times.numpy()
-    offset, scale = prepare.channel_units([values])
-    pair = prepare.resample((pair - offset) / scale, lengths, length)
-    target, moving = prepare.fill_gaps(pair.float()).chunk(2)
+    gappy = prepare.resample(pair, lengths, length)
+    balance = prepare.channel_balance(prepare.spread(pair))
+    target, moving = prepare.normalise(prepare.fill_gaps(gappy), balance).chunk(2)
+    observed = (~gappy[1:].isnan()).float()
     cells = int(np.clip(length // 3, 2, MAX_CELLS))
-    knots = Registration(moving, torch.tensor([0]), cells, free_ends).onto(target)
-    return (knots @ basis(cells, times))[0].numpy()
+    problem = Problem(moving, observed, torch.tensor([0]), cells, free_ends, reference=target)
+    return (register(problem, Recipe()) @ basis(cells, times))[0].numpy()

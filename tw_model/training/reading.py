@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..collection import Collection
+from ..data.collection import Collection
 
 # Enough blocks for a fair mix of classes from a collection that is sorted by class.
 MIN_BLOCKS = 64
@@ -17,6 +17,10 @@ class Block(NamedTuple):
     classes: np.ndarray
     """Indices into the sorted labels; -1 is unlabelled."""
     rows: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Block":
+        signal, lengths, *others = (part[rows] for part in self)
+        return Block(signal[:, :, : lengths.max()], lengths, *others)
 
 
 class BlockReader:

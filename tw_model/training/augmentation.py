@@ -1,34 +1,19 @@
-"""Training batches: real series, distorted copies of them, and templates under known warps."""
-
-from typing import NamedTuple
+"""New series with known warps: distorted copies of real ones, and synthetic ones."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..architecture import Architecture
-from ..warps import basis, cosines, from_slopes, identity, interpolate, invert
-from .pool import Examples
+from ..data.prepare import normalise
+from ..filters import noise_level
+from ..network.architecture import Architecture
+from ..recipe import Augmentation, Distortion
+from ..registration.problem import class_sums
+from ..warps import basis, cosines, from_slopes, interpolate, inverse, invert
+from .examples import Examples
 
 BANK_SIZE = 256
 N_WAVES = 12
-# Strengths of the two kinds of random warp, relative to how much real series differ in timing:
-# those that resemble the data's own, and arbitrary smooth ones that prepare for the unusual.
-COPY_WARPS = (0.45, 0.2)
-SYNTHETIC_WARPS = (1.3, 1.0)
-# Noise, drift and another series' residual, relative to how much aligned series differ.
-NOISE, DRIFT, BORROWED = 0.3, 0.6, 0.6
-
-
-class Batch(NamedTuple):
-    """Rows are the real series, then any distorted copies of them, then the synthetic ones."""
-
-    series: Tensor
-    observed: Tensor
-    classes: Tensor
-    n_real: int
-    known: Tensor
-    """The warps that align the synthetic series."""
 
 
 class Augmenter(nn.Module):
@@ -48,18 +33,16 @@ class Augmenter(nn.Module):
     variation: Tensor
 
     def __init__(
-        self, shape: Architecture, series: Tensor, n_classes: int, generator: torch.Generator
+        self, shape: Architecture, series: Tensor, n_classes: int, recipe: Augmentation
     ) -> None:
         super().__init__()
-        self.shape, self.generator = shape, generator
+        self.shape, self.recipe, self.generator = shape, recipe, torch.Generator()
         code_size = shape.cells + 2 * shape.free_ends
-        # Second differences leave little but white noise, and their median ignores sharp peaks.
-        roughness = F.pad(series, (1, 1), "replicate").diff(2).abs().transpose(0, 1).flatten(1)
         buffers = {
             "expansion": basis(shape.cells, torch.linspace(0, 1, shape.length)),
             "slope_waves": cosines(min(N_WAVES, shape.cells - 1), shape.cells),
             "level_waves": F.pad(cosines(N_WAVES, shape.length), (0, 0, 1, 0), value=1),
-            "noise": roughness.median(1).values[:, None] / (0.6745 * 6**0.5),
+            "noise": noise_level(series),
             "class_codes": torch.zeros(n_classes, code_size),
             "deviations": torch.zeros(BANK_SIZE, code_size),
             "residuals": torch.zeros(BANK_SIZE, *series.shape[1:]),
@@ -71,41 +54,42 @@ class Augmenter(nn.Module):
 
     def observe(self, warps: Tensor, residuals: Tensor, classes: Tensor) -> None:
         """Fill the bank with how real series differ from their templates, in time and otherwise."""
-        codes = self._encode(_inverse(warps))
-        members = F.normalize(F.one_hot(classes, len(self.class_codes)).T.float(), p=1)
-        self.class_codes.copy_(members @ codes)
+        codes, n_classes = self._encode(inverse(warps)), len(self.class_codes)
+        sizes = class_sums(torch.ones_like(codes), classes, n_classes).clamp(min=1)
+        self.class_codes.copy_(class_sums(codes, classes, n_classes) / sizes)
         self.deviations.copy_(codes - self.class_codes[classes])
         self.residuals.copy_(residuals)
         self.classes.copy_(classes)
-        self.variation.copy_(residuals.square().mean((0, 2)).sqrt()[:, None])
+        # The median, so that a few wild series do not set how much all are distorted.
+        self.variation.copy_(residuals.square().mean(2).median(0).values.sqrt()[:, None])
 
-    def forward(self, real: Examples, templates: Tensor, distortion: float) -> Batch:
-        """`distortion` scales what the synthetic series get beyond the data's own variation."""
-        # Copies teach which distortions leave the class as it is. With one class, they add little.
-        n_real = len(real.series)
-        copied = real.take(slice(n_real if len(templates) > 1 else 0))
-        copy_warps = self._warps(len(copied.series), COPY_WARPS)
-        copies = self._distort(copied.series, copy_warps, 1)
-
-        source = self._bank_rows(2 * n_real - len(copies))
-        classes, share = self.classes[source], self._uniform(len(source), 1, 1)
-        warps = self._warps(len(source), SYNTHETIC_WARPS, self.class_codes[classes])
-        synthetic = self._distort(
-            templates[classes] + share * self.residuals[source], warps, distortion
-        )
-        noise = torch.minimum(self.noise, self.variation)
-        synthetic += noise * (1 - share.square()).sqrt() * self._normal(*synthetic.shape)
-
-        observed = interpolate(copied.observed, copy_warps @ self.expansion)
-        return Batch(
-            torch.cat([real.series, copies, synthetic]),
-            torch.cat([real.observed, observed, torch.ones_like(synthetic)]),
-            torch.cat([real.classes, copied.classes, classes]),
-            n_real,
-            _inverse(warps),
+    def forward(self, real: Examples, templates: Tensor) -> Examples:
+        """The real series, a copy of each, and as many synthetic ones."""
+        return Examples.join(
+            [real, self._copies(real), self._synthetic(len(real.series), templates)]
         )
 
-    def _warps(self, n: int, strengths: tuple[float, float], mean: Tensor | float = 0) -> Tensor:
+    def _copies(self, real: Examples) -> Examples:
+        warps = self._warps(len(real.series), self.recipe.copies)
+        series = self._distort(real.series, warps, self.recipe.copies.shape)
+        observed = interpolate(real.observed, warps @ self.expansion)
+        return Examples(self._scaled(series), observed, real.classes, invert(warps, real.warps))
+
+    def _synthetic(self, n: int, templates: Tensor) -> Examples:
+        """From a template alone to a whole aligned series, under new warps and fresh noise."""
+        source = self._bank_rows(n)
+        classes, share = self.classes[source], self._uniform(n, 1, 1).sqrt()
+        warps = self._warps(n, self.recipe.synthetic, self.class_codes[classes])
+        shapes = templates[classes] + share * self.residuals[source]
+        series = self._distort(shapes, warps, self.recipe.synthetic.shape)
+        noise = torch.minimum(self.noise, self.variation) * (1 - share.square()).sqrt()
+        series += noise * self._normal(*series.shape)
+        return Examples(self._scaled(series), torch.ones_like(series), classes, inverse(warps))
+
+    def _scaled(self, series: Tensor) -> Tensor:
+        return normalise(series) if self.shape.normalised else series
+
+    def _warps(self, n: int, distortion: Distortion, mean: Tensor | float = 0) -> Tensor:
         typical = self._normal(n, BANK_SIZE) @ self.deviations / BANK_SIZE**0.5
         typical *= 0.5 + self._uniform(n, 1)
         # From nearly a single bend to many, and from none at all to twice the typical strength.
@@ -114,19 +98,19 @@ class Augmenter(nn.Module):
         bends = (self._normal(*power.shape) * power) @ self.slope_waves
         arbitrary = torch.cat([bends, 0.15 * self._normal(n, 2 * self.shape.free_ends)], 1)
         arbitrary *= 2 * self._uniform(n, 1) * (self.deviations.square().mean().sqrt() + 0.002)
-        return self._decode(mean + strengths[0] * typical + strengths[1] * arbitrary)
+        return self._decode(
+            mean + distortion.typical_warps * typical + distortion.arbitrary_warps * arbitrary
+        )
 
     def _distort(self, series: Tensor, warps: Tensor, strength: float) -> Tensor:
-        n, channels, _ = series.shape
-        if n == 0:
-            return series
+        recipe, (n, channels, _) = self.recipe, series.shape
         borrowed = self._normal(n, 1, 1) * self.residuals[self._bank_rows(n)]
-        series = series + strength * BORROWED * borrowed
-        gain = 1 + 0.2 * self.variation.mean().clamp(max=0.5) * self._curves(n, 1)
+        series = series + strength * recipe.borrowed * borrowed
+        gain = (recipe.gain * self.variation.mean().clamp(max=0.5) * self._curves(n, 1)).exp()
         series = interpolate(series * gain, warps @ self.expansion)
         noise = 2 * self._uniform(n, 1, 1) * self._normal(*series.shape)
         drift = self._curves(n, channels)
-        return series + strength * self.variation * (NOISE * noise + DRIFT * drift)
+        return series + strength * self.variation * (recipe.noise * noise + recipe.drift * drift)
 
     def _encode(self, warps: Tensor) -> Tensor:
         log_slopes = warps.diff().log()
@@ -153,7 +137,3 @@ class Augmenter(nn.Module):
 
     def _uniform(self, *size: int) -> Tensor:
         return torch.rand(size, generator=self.generator, device=self.noise.device)
-
-
-def _inverse(warps: Tensor) -> Tensor:
-    return invert(warps, identity(warps.shape[1], warps).expand_as(warps))

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from ..warps import basis, interpolate
 from .architecture import Architecture
 from .embedding import Embedding, Grid
-from .flow import Field, Flow, advance
-from .warps import basis, interpolate
+from .velocity import Field, Flow, advance
 
 
 class Block(nn.Module):
@@ -33,7 +33,7 @@ class Block(nn.Module):
             state = self.read(level.mT.flatten(1)).relu_()
         else:
             warp, state = so_far
-            # Where a block looks is not its to learn: near narrow peaks that gradient is noise.
+            # Detach the sampling positions: near narrow peaks their gradient is noise.
             times = (warp.detach() @ self.locate).sub_(self.origin)
             state = state + self.read(interpolate(level, times).flatten(1)).relu_()
         state = state + self.mix(state).relu_()
@@ -50,10 +50,10 @@ class Network(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.shape = shape
-        self.embedding = Embedding(shape)
-        levels = self.embedding(torch.zeros(1, shape.n_channels, shape.length))
         # These first weights are always replaced, so drawing them must not move the user's seed.
         with torch.random.fork_rng(devices=[]):
+            self.embedding = Embedding(shape)
+            levels = self.embedding(torch.zeros(1, shape.n_channels, shape.length))
             self.blocks = nn.ModuleList(
                 Block(shape, level.shape[1], level.shape[2], grid)
                 for level, grid in zip(levels, self.embedding.grids, strict=True)

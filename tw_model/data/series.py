@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 Rows = slice | np.ndarray
 NOT_SIGNAL = {"id", "series_id", "unique_id", "label", "class", "time", "timestamp", "date"}
+FEW_SAMPLES = 12
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,9 @@ class Series:
 
     @classmethod
     def parse(cls, X: Any) -> "Series":
-        if named := [name for name in getattr(X, "columns", ()) if str(name).lower() in NOT_SIGNAL]:
-            raise ValueError(
-                f"X has a column {named[0]!r}, and each column would be read as a sample: drop it, "
-                "or get series from the table with tw_storage.read_series."
-            )
+        _refuse_other_columns(X)
         if isinstance(X, list | tuple) or (getattr(X, "dtype", None) == "O" and X.ndim == 1):
-            return cls._parse_list([_as_floats(item) for item in X])
+            return cls._parse_list([_parse_item(item) for item in X])
         array = _as_floats(X)
         if array.ndim not in (2, 3):
             raise ValueError(
@@ -47,7 +44,7 @@ class Series:
         if len(layouts) != 1 or items[0].ndim not in (1, 2):
             raise ValueError(
                 "X must list one or more series, all (time,) or all (channel, time) with the same "
-                "channels. Reshape your data."
+                "channels. Reshape your data: transpose series that are (time, channel)."
             )
         return cls([np.atleast_2d(item) for item in items], items[0].ndim == 2)
 
@@ -82,6 +79,17 @@ class Series:
             row[:, : item.shape[1]] = item
         return array
 
+    def looks_transposed(self) -> bool:
+        """Whether the channels are probably times: there are more, and far more or smoother."""
+        some = self.padded(slice(32))
+        _, n_channels, length = some.shape
+        if n_channels <= length:
+            return False
+        if length <= FEW_SAMPLES and n_channels >= 2 * length:
+            return True
+        across, along = (np.nansum(np.abs(np.diff(some, axis=axis))) for axis in (1, 2))
+        return bool(2 * across < along)
+
     def batches(self, max_samples: int, min_width: int) -> Iterator[slice]:
         """Runs of rows that hold at most `max_samples` once padded, or else one row."""
         start, most = 0, max(1, max_samples // (self.n_channels * min_width))
@@ -91,6 +99,22 @@ class Series:
             stop = start + max(1, int(np.searchsorted(samples, max_samples, "right")))
             yield slice(start, stop)
             start = stop
+
+
+def _refuse_other_columns(X: Any) -> None:
+    if named := [name for name in getattr(X, "columns", ()) if str(name).lower() in NOT_SIGNAL]:
+        raise ValueError(
+            f"X has a column {named[0]!r}, and each column would be read as signal: drop it, "
+            "or get series from the table with tw_storage.read_series."
+        )
+
+
+def _parse_item(item: Any) -> np.ndarray:
+    """One series. A data frame has a row for each time, and a column for each channel."""
+    if not hasattr(item, "columns"):
+        return _as_floats(item)
+    _refuse_other_columns(item)
+    return _as_floats(item).T
 
 
 def _as_floats(values: ArrayLike) -> np.ndarray:

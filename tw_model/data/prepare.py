@@ -2,30 +2,40 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .warps import identity, interpolate
+from ..warps import identity, interpolate
+from .units import Limits
 
-STATUSES = ("ok", "constant", "one_sample", "all_missing", "infinite")
-OK, CONSTANT, ONE_SAMPLE, ALL_MISSING, INFINITE = range(len(STATUSES))
+STATUSES = ("ok", "constant", "one_sample", "all_missing", "infinite", "out_of_range")
+OK, CONSTANT, ONE_SAMPLE, ALL_MISSING, INFINITE, OUT_OF_RANGE = range(len(STATUSES))
 
 # Standard deviations at which the network's input is clipped, so that it cannot overflow.
 CLIP = 100.0
 
 
-def diagnose(signal: Tensor) -> Tensor:
+def extremes(signal: Tensor) -> tuple[Tensor, Tensor]:
+    """The lowest and highest value (series, channel). With no value they are inf and −inf."""
+    low, high = signal.amin(2), signal.amax(2)
+    if math.isnan(high.sum()):
+        low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
+        high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
+    return low, high
+
+
+def diagnose(signal: Tensor, limits: Limits | None = None) -> Tensor:
     """Each series' index into STATUSES."""
-    spread = (signal.amax(2) - signal.amin(2)).amax(1)
+    low, high = extremes(signal)
+    spread = (high - low).amax(1)
     status = torch.zeros_like(spread, dtype=torch.long)
+    if limits:
+        status.masked_fill_(limits.exceeded(low, high), OUT_OF_RANGE)
     least, most = spread.aminmax()
     if float(least) > 0 and math.isfinite(most):
         return status
-    high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
-    low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
     status[(high <= low).all(1)] = CONSTANT
-    doubtful = status.nonzero()[:, 0]
+    doubtful = (status == CONSTANT).nonzero()[:, 0]
     n_observed = (~signal[doubtful].isnan()).any(1).sum(1)
     status[doubtful[n_observed == 1]] = ONE_SAMPLE
     status[doubtful[n_observed == 0]] = ALL_MISSING
@@ -33,16 +43,30 @@ def diagnose(signal: Tensor) -> Tensor:
     return status
 
 
-def channel_units(signals: list[np.ndarray]) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and standard deviation (channel, 1); 1 for one that never varies."""
-    units = []
-    for channel in range(signals[0].shape[1]):
-        values = np.concatenate([signal[:, channel].ravel() for signal in signals], dtype=float)
-        values = values[~np.isnan(values)]
-        varies = values.size and values.min() < values.max()
-        units.append((values.mean(), values.std()) if varies else (values[:1].sum(), 1.0))
-    offset, scale = torch.tensor(units, dtype=torch.float64).T[:, :, None]
-    return offset.clone(), scale.clone()
+def normalise(series: Tensor, balance: Tensor | None = None) -> Tensor:
+    """Each channel at a mean of zero and over its `balance`, then each series at a power of one."""
+    # In the series' own precision: a small float64 signal may sit on a huge offset.
+    centred = series - series.mean(2, keepdim=True)
+    if balance is not None:
+        centred /= balance.to(series.dtype)
+    flat, tiny = centred.flatten(1), torch.finfo(series.dtype).tiny
+    # The largest value first, so that no square overflows or vanishes.
+    flat = flat.div_(flat.abs().amax(1, keepdim=True).add_(tiny)).float()
+    size = torch.linalg.vector_norm(flat, dim=1, keepdim=True).clamp_(min=1)
+    return flat.mul_(flat.shape[1] ** 0.5 / size).view(series.shape)
+
+
+def spread(signal: Tensor) -> Tensor:
+    """(series, channel): the mean distance from the mean. NaN where a channel never varies."""
+    low, high = extremes(signal)
+    deviation = (signal - signal.nanmean(2, keepdim=True)).abs_().nanmean(2)
+    return deviation.where(high > low, torch.nan)
+
+
+def channel_balance(spreads: Tensor) -> Tensor:
+    """(channel, 1): each channel's typical `spread`, beside the others of its series."""
+    shares = spreads / spreads.nan_to_num(0).amax(1, keepdim=True)
+    return shares.nanmedian(0).values.nan_to_num(1)[:, None]
 
 
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:

@@ -1,0 +1,1 @@
+"""The residual network that maps a series to its warp."""

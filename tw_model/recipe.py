@@ -1,0 +1,156 @@
+"""The tuned values of training. One set serves all data, and each model records its own."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Search:
+    """The hidden Markov model that finds coarse warps."""
+
+    points: int = 80
+    """Series and templates are compared at this many points."""
+    rounds: int = 10
+    n_fitted: int = 640
+    """Series that the states are estimated from."""
+    evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)
+    """The weight of activity, of each slope feature and of each envelope, in the log-likelihood."""
+    channel_overlap: float = 0.7
+    """C channels count as much as C^(1 − this) independent ones."""
+    slope_width: float = 2 / 3
+    envelope_reach: float = 1.3
+    """In points: the smoothing before slopes are taken, and how far an envelope looks."""
+    noise_margin: float = 4.0
+    """Slopes count as flat up to this many times the power of the noise's."""
+    first_blur: float = 0.05
+    """The first template is the mean, smoothed over this fraction of the series."""
+    stiffest: float = 4.0
+    """How evenly series must advance where they hardly differ in timing. Zero is loosest."""
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """The Gauss–Newton steps that make coarse warps exact."""
+
+    sharp_steps: int = 6
+    """Steps on unsmoothed series."""
+    search_weight: float = 2.0
+    """How much the search's result counts beside the samples."""
+    slope_precision: float = 2.0
+    bend_precision: float = 0.02
+    """The loosest prior on a warp's slopes and their changes. The evidence may tighten it."""
+    noise_imprint: float = 1 / 32
+    """A template whose slope has less than this share of the residuals' power counts as flat."""
+    min_slope: float = 0.1
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """When a label gets a template of its own."""
+
+    fewest: int = 10
+    purity: float = 0.95
+    """The share of its series whose nearest neighbour has the same label, and the converse."""
+
+
+@dataclass(frozen=True)
+class Marking:
+    """How experts' marks are used."""
+
+    half_share: int = 100
+    """This many marked series make up half of each batch."""
+    emphasis: float = 3.0
+    """The weight of errors at the marks, beside those wherever the template changes."""
+    least_ridge: float = 1.0
+    outlier: float = 4.0
+    """The regression clips the teacher's errors at this many times their median."""
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """How a new series departs from its source."""
+
+    typical_warps: float
+    arbitrary_warps: float
+    """Relative to the data's: warps that resemble them, and any smooth ones, for the unusual."""
+    shape: float
+    """Relative to the data's residuals: noise, drift and a part of another series' residual."""
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    copies: Distortion = Distortion(0.9, 0.5, 0.5)
+    synthetic: Distortion = Distortion(1.3, 1.0, 0.3)
+    noise: float = 0.3
+    drift: float = 0.6
+    borrowed: float = 0.6
+    gain: float = 0.2
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The error on series whose warps are known."""
+
+    floor: float = 0.5
+    """Errors below this many samples count linearly, and larger ones by their logarithm."""
+    early_blocks: float = 2.0
+    """The weight of the other blocks' mean error beside the last one's."""
+    flat_parts: float = 0.02
+    flat_parts_by_variety: float = 2.0
+    """The weight of times where the template is flat. Varied series have features there too."""
+
+
+@dataclass(frozen=True)
+class Classification:
+    """What `classify=True` adds. It distorts shapes more and timing less, not to blur classes."""
+
+    augmentation: Augmentation = Augmentation(Distortion(0.45, 0.2, 1), Distortion(1.3, 1, 1))
+    taught: float = 0.2
+    """The share of the run after which templates follow the network and not the teacher."""
+    timing: float = 0.5
+    misfit: float = 0.5
+    cross_entropy: float = 3.0
+    synthetic_share: float = 0.3
+    sharpness: float = 3.0
+    """Logits per unit of log distance. Much more, and classes chase templates that lag."""
+    movement: float = 0.05
+    slopes: float = 0.5
+    bends: float = 0.3
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    steps: int = 2_000
+    batch_size: int = 32
+    adam_rate: float = 3e-3
+    muon_rate: float = 0.02
+    warm_up: float = 0.03
+    cool_down: float = 0.6
+    """Fractions of the run in which the rates rise from zero, and fall to it."""
+    reach: float = 0.03
+    """The furthest that an output of one moves a knot, as a fraction of the series."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fence lies past the 90th percentile by a margin times its distance from the median."""
+
+    phase_margin: float = 3.0
+    outline_margin: float = 1.0
+    least_outline: float = 1.5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    n_taught: int = 2_048
+    """Series that are registered directly, for the network to learn from."""
+    varied_from: float = 0.1
+    """Series get the larger network once templates leave this share of their power unexplained."""
+    search: Search = Search()
+    refinement: Refinement = Refinement()
+    shapes: Shapes = Shapes()
+    marking: Marking = Marking()
+    augmentation: Augmentation = Augmentation()
+    timing: Timing = Timing()
+    classification: Classification = Classification()
+    optimisation: Optimisation = Optimisation()
+    fit: Fit = Fit()

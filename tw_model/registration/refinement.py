@@ -1,0 +1,136 @@
+"""From coarse warps to exact ones, by Gauss–Newton steps on ever sharper series.
+
+Each step weighs three things: the search's result, the samples, and a smoothness prior. The
+samples count by how closely the series agree, so they decide where all share one shape, and
+change little where subjects differ.
+"""
+
+import torch
+from torch import Tensor
+
+from ..filters import blur, noise_level, slope, whiten
+from ..recipe import Recipe
+from ..warps import basis, compose, expand, identity, interpolate, inverse, limit
+from .problem import Problem, class_means
+from .search import CoarseWarps, search
+
+Equations = tuple[Tensor, Tensor]
+
+
+def register(problem: Problem, recipe: Recipe) -> Tensor:
+    """Warps (series, knot). Without a reference, each class keeps its own mean timing."""
+    coarse = search(problem, recipe.search)
+    if problem.reference is None:
+        mean = class_means(coarse.warps, problem.classes)
+        centring = inverse(mean)[problem.classes]
+        coarse = CoarseWarps(*(compose(part, centring) for part in coarse))
+    points = coarse.warps.shape[1]
+    # A few series estimate the search's states poorly.
+    support = len(coarse.warps) / (len(coarse.warps) + 10)
+    information = recipe.refinement.search_weight * support * coarse.precision
+    searched = _normal_equations(information, information * coarse.warps, problem.cells)
+
+    solver = _Solver(problem, recipe)
+    knots = solver.solve(*searched)
+    width, widths = problem.series.shape[2] / points / 2, []
+    while width > 0.8:
+        widths += [width, width]
+        width /= 2
+    # Where series differ by white noise alone, the search knows nothing that sharp samples do not.
+    discount = _unlike_noise(problem, coarse)
+    for width in widths + [0] * recipe.refinement.sharp_steps:
+        normal, target = _linearise(problem, knots, width, recipe)
+        share = 1 if width else discount
+        knots = solver.solve(normal + share * searched[0], target + share * searched[1])
+    return knots
+
+
+def _unlike_noise(problem: Problem, coarse: CoarseWarps) -> float:
+    """The share of what the search leaves between series that is not white noise."""
+    aligned = interpolate(problem.series, expand(coarse.warps, problem.series.shape[2]))
+    templates = problem.reference
+    if templates is None:
+        templates = class_means(aligned, problem.classes)
+    left = (aligned - templates[problem.classes]).square().mean((1, 2)).median()
+    return float((1 - noise_level(aligned).square().mean() * 2 / (left + 1e-20)).clamp(min=0.02))
+
+
+def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) -> Equations:
+    """What the samples, smoothed over `width`, say about each warp."""
+    _, n_channels, length = problem.series.shape
+    classes, warp = problem.classes, expand(knots, length)
+    aligned = interpolate(problem.series, warp)
+    weight = interpolate(problem.observed, warp) * (warp == warp.clamp(0, 1))[:, None]
+    templates = problem.reference
+    if templates is None:
+        templates = class_means(aligned, classes, weight)
+    raw = blur(weight * _unexplained(aligned, templates[classes], weight), width)
+    # Unwhitened, an edge that is only taller than the template's would seem to come early.
+    residual, change = whiten(raw, raw), slope(whiten(blur(templates, width), raw))
+
+    def local_power(values: Tensor) -> Tensor:
+        power = values.square().mean(0)
+        return (blur(power, 2 + 2 * width) + power.mean(1, keepdim=True)) / 2 + 1e-10
+
+    noise, roughness = local_power(residual), local_power(slope(residual))
+    # Series line their noise up with the template's, and their mean then keeps that pattern.
+    imprint = recipe.refinement.noise_imprint * roughness
+    trust = (1 - imprint / blur(change.square(), 2 + width).clamp(min=1e-20)).clamp(min=0)
+    # Smooth residuals say less per sample, and a series that fits badly says less altogether.
+    span = (noise.mean() / roughness.mean() / 2).clamp(min=1).sqrt()
+    misfit = (residual.square() / noise).mean((1, 2)).clamp(min=1)[:, None]
+    share = 1 / (span * misfit * n_channels**recipe.search.channel_overlap)
+
+    change *= length - 1
+    gain = weight * (trust * change / noise)[classes]
+    information = share * (gain * change[classes]).sum(1)
+    pull = share * (gain * residual).sum(1) * slope(warp) * (length - 1)
+    return _normal_equations(information, information * warp + pull, problem.cells)
+
+
+def _unexplained(aligned: Tensor, templates: Tensor, weight: Tensor) -> Tensor:
+    """templates − aligned, at each series' best height and baselines. A warp changes both."""
+    count = weight.sum(2, keepdim=True) + 1e-6
+    series, template = (v - (weight * v).sum(2, keepdim=True) / count for v in (aligned, templates))
+    shared, own = ((weight * template * v).sum((1, 2), keepdim=True) for v in (series, template))
+    return template - series / (shared / (own + 1e-6)).clamp(0.5, 2)
+
+
+def _normal_equations(information: Tensor, weighted: Tensor, cells: int) -> Equations:
+    """Of the least-squares fit of knots to `weighted / information`, both (series, time)."""
+    hats = basis(cells, identity(information.shape[1], information)).double()
+    beside = information.double() @ (hats[1:] * hats[:-1]).T
+    normal = (information.double() @ hats.square().T).diag_embed()
+    return normal + beside.diag_embed(1) + beside.diag_embed(-1), weighted.double() @ hats.T
+
+
+class _Solver:
+    """Adds a smoothness prior, which tightens by MacKay's evidence rule when series hardly move."""
+
+    def __init__(self, problem: Problem, recipe: Recipe) -> None:
+        self.problem, self.min_slope = problem, recipe.refinement.min_slope
+        cells, eye = problem.cells, torch.eye(problem.cells + 1, dtype=torch.float64)
+        slopes, bends = eye.diff(dim=0) * cells, eye.diff(2, dim=0) * cells**2
+        self.prior = recipe.refinement.bend_precision * bends.T @ bends / cells
+        self.prior += recipe.refinement.slope_precision * (slopes.T @ slopes + eye) / cells
+        self.line, self.rigidity = identity(cells + 1, eye), 1.0
+        self.free = slice(None) if problem.free_ends else slice(1, -1)
+
+    def solve(self, normal: Tensor, target: Tensor) -> Tensor:
+        free, prior = self.free, self.rigidity * self.prior[self.free, self.free]
+        covariance = (normal[:, free, free] + prior).inverse()
+        offsets = (covariance @ (target - normal @ self.line)[:, free, None])[:, :, 0]
+        determined = len(prior) - (covariance * prior).sum((1, 2)).mean()
+        energy = (offsets @ prior * offsets).sum(1).mean()
+        self.rigidity = min(max(self.rigidity * float(determined / (energy + 1e-12)), 1), 1e6)
+        knots = self.line.repeat(len(offsets), 1)
+        knots[:, free] += offsets
+        return limit(self._ordered(knots), self.problem.max_shift).float()
+
+    def _ordered(self, knots: Tensor) -> Tensor:
+        """Raising and lowering by halves restores order, and moves only the knots that broke it."""
+        excess = knots - self.min_slope * self.line
+        if not self.problem.free_ends:
+            excess = excess.clamp(0, 1 - self.min_slope)
+        ordered = (excess.cummax(1).values + excess.flip(1).cummin(1).values.flip(1)) / 2
+        return ordered + self.min_slope * self.line

@@ -1,0 +1,139 @@
+"""The global search: a hidden Markov model whose states are the points of a template.
+
+Each point of a series is emitted once, by the state that it has reached, so no warp can gain by
+squeezing a peak away. Each state has its own mean and variance for each feature, so what varies
+between subjects counts for little there. Baum–Welch fits them, starting from the unaligned mean.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..recipe import Search
+from ..warps import compose, identity, inverse
+from .features import describe
+from .problem import Problem, class_sums
+
+MAX_ADVANCE = 8
+# A point that no state explains costs at most this many nats, and float32 does not underflow.
+MAX_SURPRISE = 30.0
+# Pseudo-series behind each state's variances, and the least of these.
+PRIOR_SERIES, LEAST_VARIANCE = 3, 1e-3
+BATCH = 256
+
+
+class CoarseWarps(NamedTuple):
+    """(series, point): the posterior mean of each warp, and its precision."""
+
+    warps: Tensor
+    precision: Tensor
+
+
+def search(problem: Problem, recipe: Search) -> CoarseWarps:
+    model = _Model(problem, recipe)
+    fitted = _some_of_each_class(problem.classes, recipe.n_fitted)
+    model.maximise(fitted, model.first_guess().expand(len(fitted), -1, -1))
+    model.stiffness = 0
+    for _ in range(recipe.rounds):
+        model.maximise(fitted, torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)]))
+    parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]
+    return CoarseWarps(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _some_of_each_class(classes: Tensor, n: int) -> Tensor:
+    members = [(classes == k).nonzero()[:, 0] for k in classes.unique()]
+    return torch.cat([rows[: max(16, n // len(members))] for rows in members])
+
+
+class _Model:
+    def __init__(self, problem: Problem, recipe: Search) -> None:
+        self.problem, self.recipe = problem, recipe
+        self.points = points = min(recipe.points, problem.series.shape[2])
+        # With free ends, a series may begin before the template does, and end after it.
+        self.margin = points // 2 * problem.free_ends
+        self.states = torch.arange(-self.margin, points + self.margin).float()
+        self.offsets = self.states - torch.arange(points)[:, None]
+
+        series, observed, n = problem.series, problem.observed, len(problem.series)
+        if problem.reference is not None:
+            series = torch.cat([series, problem.reference])
+            observed = torch.cat([observed, torch.ones_like(problem.reference)])
+        values, weights = describe(series, observed, points, recipe)
+        self.reference = values[n:]
+        # A Gaussian's log-likelihood is linear in these, and they suffice to estimate it.
+        self.moments = torch.cat([weights, weights * values, weights * values.square()], 1)[:n]
+
+    def first_guess(self) -> Tensor:
+        """(point, state): each point is near the state of its own time."""
+        return (-((self.offsets / (self.recipe.first_blur * self.points)) ** 2) / 2).softmax(1)
+
+    def maximise(self, rows: Tensor, posterior: Tensor) -> None:
+        """Estimate each class's states, and how unevenly series advance through them."""
+        totals = class_sums(self.moments[rows] @ posterior, self.problem.classes[rows])
+        count, total, squares = totals.chunk(3, 1)
+        count = count + 1e-6
+        mean = total / count
+        if len(self.reference):
+            mean[:, :, self.margin : self.margin + self.points] = self.reference
+        deviations = (squares - 2 * mean * total + count * mean.square()).clamp(min=0)
+        pooled = deviations.sum((0, 2), keepdim=True) / count.sum((0, 2), keepdim=True)
+        # States that few series reach cannot tell their own variance.
+        prior = PRIOR_SERIES * count.mean((0, 2), keepdim=True) * len(count) / len(rows)
+        variance = (deviations + prior * pooled) / (count + prior) + LEAST_VARIANCE
+        constant = -(mean.square() / variance + variance.log()) / 2
+        self.coefficients = torch.cat([constant, mean / variance, -0.5 / variance], 1)
+
+        moved = (posterior * self.offsets).sum(2)
+        bent = moved - moved[:, :1].lerp(moved[:, -1:], identity(self.points, moved))
+        # A random walk of n steps between fixed ends has n/6 times a step's variance, on average.
+        step_variance = 6 * float(bent.square().mean()) / self.points + 1e-6
+        self.stiffness = min(max(2 / step_variance - 1, 0), self.recipe.stiffest)
+
+    def posterior(self, rows: Tensor) -> Tensor:
+        """(series, point, state): the probability that each point is in each state."""
+        fit = self.moments[rows].mT @ self.coefficients[self.problem.classes[rows]]
+        likelihood = fit.sub_(fit.amax(2, keepdim=True)).clamp_(min=-MAX_SURPRISE).exp_()
+        if self.problem.max_shift is not None:
+            likelihood *= self.offsets.abs() <= self.problem.max_shift * self.points + 1
+        if self.problem.free_ends:
+            likelihood[:, 0] *= (-((4 * self.offsets[0] / self.margin) ** 2) / 2).exp()
+        else:
+            likelihood[:, [0, -1]] = (self.offsets[[0, -1]] == 0).float()
+        return _forward_backward(likelihood, self._transitions())
+
+    def warps(self, rows: Tensor) -> CoarseWarps:
+        posterior, times = self.posterior(rows), identity(self.points, self.states)
+        mean = posterior @ self.states
+        variance = (posterior @ self.states.square() - mean.square()).clamp(min=0)
+        warps = inverse((mean / (self.points - 1)).cummax(1).values.lerp(times, 0.01))
+        # No warp is known more closely than the states lie.
+        precision = self.points**2 / (compose(variance, warps) + 0.1)
+        return CoarseWarps(warps, precision * (warps == warps.clamp(0, 1)))
+
+    def _transitions(self) -> Tensor:
+        """Conway–Maxwell–Poisson advances of mean one: from geometric to nearly always one."""
+        advances = torch.arange(MAX_ADVANCE + 1.0)
+        tilts = torch.linspace(-1, 2, 301)[:, None]
+        candidates = (tilts * advances - self.stiffness * (advances + 1).lgamma()).softmax(1)
+        chances = F.pad(candidates[(candidates @ advances - 1).abs().argmin()], (1, 1))
+        steps = (self.states - self.states[:, None]).long()
+        return chances[steps.clamp(-1, MAX_ADVANCE + 1) + 1]
+
+
+def _forward_backward(likelihood: Tensor, transitions: Tensor) -> Tensor:
+    # In float64, where a path that is unlikely so far cannot underflow before it is needed.
+    emitted, transitions = likelihood.transpose(0, 1).double().contiguous(), transitions.double()
+    posterior = emitted.clone()
+    for point in range(1, len(emitted)):
+        posterior[point] *= _normalised(posterior[point - 1]) @ transitions
+    ahead = torch.ones_like(emitted[0])
+    for point in reversed(range(1, len(emitted))):
+        ahead = _normalised(ahead * emitted[point]) @ transitions.T
+        posterior[point - 1] *= ahead
+    return _normalised(posterior).transpose(0, 1).float()
+
+
+def _normalised(weights: Tensor) -> Tensor:
+    return weights / (weights.sum(-1, keepdim=True) + 1e-300)
