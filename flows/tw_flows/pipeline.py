@@ -19,6 +19,7 @@ def run_pipeline(config: PipelineConfig | str) -> str:
     """Ingest what is new, align it with the current model, and refresh averages and report."""
     config = PipelineConfig.load(config) if isinstance(config, str) else config
     with occupy(config.out) as at:
+        at.keep_earlier(config.retrain.keep)
         ingested = tasks.ingest(at, config)
         at.erase_removed()
         if not ingested.total_series:
@@ -29,7 +30,6 @@ def run_pipeline(config: PipelineConfig | str) -> str:
             trained = tasks.train(at, config.train, wait_for=[ingested])
         aligned = tasks.align(at, config.align, wait_for=[ingested, trained])
         at.make_current()
-        at.keep_earlier(config.retrain.keep)
         drift = None
         if has_model and aligned.new_rows:
             drift = tasks.drift(at, aligned.new_rows, wait_for=[aligned])

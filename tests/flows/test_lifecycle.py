@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from tests.flows.train_helpers import shifted_shapes
+from tests.flows.train_helpers import shifted_shapes, write_store
 from tests.storage import stores
 from tests.storage.stores import by_id
 from tw_flows.config import AlignConfig, TrainConfig
@@ -125,3 +125,13 @@ def test_remove_takes_the_report_along_and_says_what_the_model_saw(tmp_path, cli
     assert "model was trained on 1 of them" in said
     assert not page.exists()
     assert "series: 25" in cli("info", life.at.folder)
+
+
+def test_a_store_that_is_mostly_blank_trains_and_aligns(tmp_path):
+    signal, labels = shifted_shapes(1200, 16)
+    series = write_store(tmp_path / "series.zarr", signal, labels)
+    remove(tmp_path, ids=[f"shapes:{row}" for row in [*range(590), *range(610, 1200)]])
+    assert train(series, tmp_path / "model", TrainConfig(model=Settings(steps=2))).n_series == 20
+    aligned = align(series, tmp_path / "model", tmp_path / "aligned.zarr", AlignConfig())
+    assert str(aligned).startswith("Aligned 20 series (2 groups")
+    assert np.isfinite(open_aligned(tmp_path / "aligned.zarr").average).all()

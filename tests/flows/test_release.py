@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.storage.stores import read_bare
+from tests.storage.test_services import web_server
 from tw_flows.config import AlignConfig
 from tw_flows.models import load_model
 from tw_flows.stages.align import align
@@ -63,3 +64,9 @@ def test_series_can_be_removed_and_corrected(project):
     assert ds.series_id.values.tolist() == [f"s{n}" for n in (0, 2, 3, 4, 5, 6, 8, 9, 10, 11, 7)]
     # The first rows' warps count samples, and are still read that way.
     pd.testing.assert_frame_equal(times(ds), before)
+
+
+def test_a_model_loads_over_http(project):
+    with web_server(project) as url:
+        ds = open_aligned(f"{url}/out")
+        assert load_model(ds.attrs["model"]).fingerprint == ds.attrs["model_fingerprint"]

@@ -33,6 +33,8 @@ _THREADS = {"cpu": 2, "cuda": 4}
 class AlignSummary:
     aligned: str
     new_rows: range
+    n_new: int
+    """The new rows, less those of removed series."""
     n_series: int
     n_groups: int
     n_unaligned: int
@@ -47,9 +49,7 @@ class AlignSummary:
         notes += [f"{self.n_series:,} series in all"] * (self.new_rows.start > 0)
         notes += [f"{self.n_unaligned:,} left out, see `status`"] * (self.n_unaligned > 0)
         workers = f" on {self.workers} Dask worker{'s' * (self.workers > 1)}" * (self.workers > 0)
-        return (
-            f"Aligned {len(self.new_rows):,} series{workers} ({', '.join(notes)}): {self.aligned}"
-        )
+        return f"Aligned {self.n_new:,} series{workers} ({', '.join(notes)}): {self.aligned}"
 
 
 def align(
@@ -71,9 +71,10 @@ def align(
             total = update.commit(_reporting(parts, update, progress))
         else:
             total = update.stored_moments()
+    n_new = len(rows) - int((store.removals >= rows.start).sum())
     unaligned = store.n_series - int(total.n_series.sum())
     return AlignSummary(
-        public_location(out), rows, store.n_series, len(total.groups), unaligned, workers
+        public_location(out), rows, n_new, store.n_series, len(total.groups), unaligned, workers
     )
 
 

@@ -92,7 +92,7 @@ def train(
                 locations=[f"{store.location}/zarr.json", checkpoint.lock_file],
                 progress=progress,
             )
-    return replace(summary, model=str(out))
+    return replace(summary, n_series=store.n_series, model=str(out))
 
 
 @dataclass(frozen=True)

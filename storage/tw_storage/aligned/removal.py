@@ -32,8 +32,7 @@ def follow_removals(series: SeriesStore) -> None:
         finish_commit(folder.location, "aligned")
         store = Snapshot.find(folder, "aligned")
         if store is None:
-            with transaction(folder.location, "aligned") as held:
-                held.discard_unfinished()
+            _discard_unfinished(folder, len(series.removals))
         elif _lags(store, series) and series.descends_from(store.attrs["series_identity"]):
             with transaction(folder.location, "aligned") as held:
                 commit_removals(held, series)
@@ -51,6 +50,14 @@ def stage_removals(held: Transaction, series: SeriesStore) -> Summary:
     rows = series.removals[len(held.base.removals()) :]
     held.remove(rows)
     return summary_without(held.base, np.sort(rows[rows < len(held.base)]))
+
+
+def _discard_unfinished(folder: Folder, removals: int) -> None:
+    """Once for each removal, so that a later run that is killed can still resume."""
+    if read_journal(folder).get("discarded_at") != removals:
+        with transaction(folder.location, "aligned") as held:
+            held.discard_unfinished()
+            held.note(discarded_at=removals)
 
 
 def _lags(store: Snapshot, series: SeriesStore) -> bool:
