@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from cyclopts import Parameter
 
@@ -48,7 +48,21 @@ class TrainConfig(StageConfig):
     """Train and group without the labels. They stay in the stores."""
     reference: str | None = None
     """The id of a series to align all others to, such as a golden batch."""
+    marks: Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)] = ()
+    """Columns that hold marks: a sample in each series that has one. With a table: those to use."""
+    marks_table: str | None = None
+    """A table of marks, in samples or in real time."""
+    marks_time_format: str | None = None
+    """How that table spells dates, as for strptime."""
+    marks_decimal: Literal[".", ","] | None = None
+    """That table's decimal mark."""
+    marks_encoding: str = ReadOptions.encoding
+    """That table's encoding."""
     model: ModelFlags = field(default_factory=Settings)
+
+    @property
+    def has_marks(self) -> bool:
+        return bool(self.marks or self.marks_table)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +134,7 @@ class PipelineConfig:
         if not self.inputs:
             raise InputError("inputs is empty: name at least one file, folder or glob")
         read = self.ingest.read
-        refuse_credentials(*self.inputs, self.out, read.events, read.labels)
+        refuse_credentials(*self.inputs, self.out, read.events, read.labels, self.train.marks_table)
         refuse_credentials(self.ingest.dask, self.train.ray, self.align.dask)
 
     @classmethod
@@ -150,12 +164,14 @@ class PipelineConfig:
             return posixpath.join(folder, posixpath.expanduser(location).removeprefix("./"))
 
         read = config.ingest.read
-        events, labels = (beside and locate(beside) for beside in (read.events, read.labels))
+        tables = read.events, read.labels, config.train.marks_table
+        events, labels, marks = (table and locate(table) for table in tables)
         return replace(
             config,
             inputs=tuple(map(locate, config.inputs)),
             out=locate(config.out),
             ingest=replace(config.ingest, read=replace(read, events=events, labels=labels)),
+            train=replace(config.train, marks_table=marks),
         )
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from prefect import flow
 
+from tw_storage.store.folder import public_location
+
 from . import tasks
 from .config import PipelineConfig, TrainConfig
 from .engines.prefect_tasks import publish_summary
@@ -64,5 +66,10 @@ def _keep(model: str, config: TrainConfig) -> str:
 def _choices(config: dict[str, Any]) -> dict[str, Any]:
     """The settings that shape a model, as against those that say where it trains."""
     flat = config["model"] | {name: config.get(name) for name in ("ignore_labels", "reference")}
+    table = config.get("marks_table")
+    flat |= {
+        "marks": list(config.get("marks", ())),
+        "marks_table": table and public_location(table),
+    }
     del flat["device"]
     return flat | {"channels": flat["channels"] and list(flat["channels"])}

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from prefect import flow
 
+import tw_model
 from tw_model.data.collection import HOLD_OUT_FROM
 from tw_storage import SeriesStore, StoreError
 from tw_storage.pointer import Pointer, Release
 
 from . import promotion, tasks
-from .config import PipelineConfig
+from .config import PipelineConfig, TrainConfig
 from .engines.prefect_tasks import publish_summary, stage_task
 from .models import load_model, save_model
 from .workspace import Workspace, occupy
@@ -28,10 +29,13 @@ def retrain(config: PipelineConfig | str) -> str:
                 f"{HOLD_OUT_FROM:,} to spare held-out ones to compare two models on."
             )
         # The same samples on the same axis, so that users' landmarks keep their meaning.
-        length = config.train.model.template_length or load_model(at.model).template_length_
+        current = load_model(at.model)
+        length = config.train.model.template_length or current.template_length_
         settings = replace(config.train.model, template_length=length)
         candidate = replace(at, release=CANDIDATE)
-        trained = tasks.train(candidate, replace(config.train, model=settings))
+        trained = tasks.train(
+            candidate, replace(_with_marks(config.train, current), model=settings)
+        )
         contest = compare(at, candidate, wait_for=[trained])
         if not contest.won:
             return publish_summary(contest, f"Kept the model in {at.model}.")
@@ -50,6 +54,16 @@ def rollback(config: PipelineConfig | str) -> str:
         return publish_summary(*_switch_to(replace(at, release=pointer.previous), config))
 
 
+def _with_marks(config: TrainConfig, current: "tw_model.ResNetTW") -> TrainConfig:
+    """A pipeline that names no marks keeps those that its model was trained with."""
+    if config.has_marks:
+        return config
+    used = current.provenance_.get("config", {})
+    kept = {name: value for name, value in used.items() if name.startswith("marks")}
+    kept["marks"] = tuple(kept.get("marks", ()))
+    return replace(config, **kept)
+
+
 @stage_task
 def compare(at: Workspace, candidate: Workspace) -> promotion.Contest:
     return promotion.compare(load_model(at.model), load_model(candidate.model), at.series)
@@ -60,6 +74,8 @@ def anchor(at: Workspace, candidate: Workspace) -> Workspace:
     """Put the candidate on the current model's time axis, and save it under a name of its own."""
     current = load_model(at.model)
     model = load_model(candidate.model).anchor_to(current, promotion.familiar(current, at.series))
+    # On the same axis, the places of marks that were given in Python still hold.
+    model.marks_ = current.marks_ | model.marks_
     tag = model.fingerprint[:8]
     promoted = replace(at, release=Release(f"model-{tag}", f"aligned-{tag}.zarr"))
     save_model(model, promoted.model)

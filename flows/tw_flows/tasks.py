@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from tw_storage import InputError
 from tw_storage.ingestion.summary import IngestSummary
+from tw_storage.readers.discovery import find_files, locate
 
 from .config import AlignConfig, PipelineConfig, ReportConfig, TrainConfig
 from .drift import Drift, measure_drift
@@ -18,6 +20,7 @@ from .workspace import Workspace
 @stage_task
 def ingest(at: Workspace, config: PipelineConfig) -> IngestSummary:
     stage = config.ingest
+    _refuse_marks_as_input(config)
     if (load_model(at.model) if is_model(at.model) else config.train.model).fixed_window:
         stage = replace(stage, read=replace(stage.read, keep_length=True))
     with shown_progress("Reading") as progress:
@@ -29,6 +32,13 @@ def ingest(at: Workspace, config: PipelineConfig) -> IngestSummary:
             settle_seconds=config.settle_seconds,
             set_aside=config.set_aside,
         )
+
+
+def _refuse_marks_as_input(config: PipelineConfig) -> None:
+    if table := config.train.marks_table:
+        inputs = find_files(config.inputs, config.ingest.read, may_be_empty=True)
+        if locate(table)[1] in {file.path for file in inputs}:
+            raise InputError(f"{table} would be read as series: move it out of the inputs")
 
 
 @stage_task

@@ -1,6 +1,7 @@
 """Generated input files, and a pipeline over them."""
 
 import numpy as np
+import pandas as pd
 
 from tw_flows.demo import BEATS, generate
 
@@ -11,6 +12,16 @@ def drop(folder, seed, n=40, shape="normal"):
     draft = folder / ".draft.npy"
     np.save(draft, generate(BEATS[shape], n, seed)[:, ::2])
     return draft.rename(folder / f"{seed}.npy")
+
+
+def marked_peaks(n, seed=0):
+    """Series of two peaks, and the sample of each."""
+    random = np.random.default_rng(seed)
+    peaks = random.normal([20, 44], 3, (n, 2))
+    signal = np.exp(-(((np.arange(64)[:, None] - peaks[:, None]) / 3) ** 2)) @ [1, 0.6]
+    return signal + random.normal(0, 0.02, signal.shape), pd.DataFrame(
+        peaks, columns=["early", "late"]
+    )
 
 
 def write_pipeline(folder, extra="", model="steps = 30"):

@@ -12,6 +12,7 @@ import tw_storage as tw
 from tw_flows import report as plots
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.demo import BEATS, generate
+from tw_flows.models import load_model
 from tw_flows.report.verdict import judge
 from tw_flows.stages.align import align
 from tw_flows.stages.report import report
@@ -32,7 +33,7 @@ CHROMIUM_FLAGS = [
 def run(folder, signal, steps=30, model=None, **columns):
     dims = ("series", "time") if signal.ndim == 2 else ("series", "channel", "time")
     columns = {name: ("series", values) for name, values in columns.items()}
-    tw.ingest(xr.Dataset({"signal": (dims, signal), **columns}), folder / "series.zarr")
+    tw.ingest(source := xr.Dataset({"signal": (dims, signal), **columns}), folder / "series.zarr")
     if model is None:
         train(
             folder / "series.zarr",
@@ -42,7 +43,9 @@ def run(folder, signal, steps=30, model=None, **columns):
     align(folder / "series.zarr", model, folder / "aligned.zarr", AlignConfig())
     summary = report(folder / "aligned.zarr", folder / "report.html")
     page = (folder / "report.html").read_text()
-    return SimpleNamespace(folder=folder, summary=summary, verdict=summary.verdict, page=page)
+    return SimpleNamespace(
+        folder=folder, source=source, summary=summary, verdict=summary.verdict, page=page
+    )
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +91,7 @@ def test_noise_has_nothing_to_align(tmp_path, n_series, smoothing):
     noise = gaussian_filter1d(np.random.default_rng(0).normal(size=(n_series, 64)), smoothing)
     found = run(tmp_path, noise, 150)
     assert str(found.summary).startswith("There is nothing to align")
-    assert ("No series were held out" in found.page) == (n_series < 1000)
+    assert ("Too few series are known to be new" in found.page) == (n_series < 1000)
 
 
 def test_a_model_that_leaves_timing_alone_has_missed_it():
@@ -114,6 +117,60 @@ def test_warps_that_squeeze_a_peak_away_are_a_collapse():
     peaks = np.exp(-(((time - np.linspace(0.3, 0.7, 50)[:, None]) / 0.03) ** 2))[:, None]
     model = SimpleNamespace(align=squeeze, scale_=np.ones(1))
     assert judge(model, peaks, np.zeros(50), held_out=True).finding == "collapse"
+
+
+def test_warps_that_make_plateaus_of_weak_peaks_and_spikes_of_strong_ones_are_a_distortion():
+    time, random = np.linspace(0, 1, 128), np.random.default_rng(0)
+
+    def match_heights(series, lengths):
+        # Each peak moves to the middle, and takes more of the template the lower it is.
+        centre, half = (
+            time[series[:, 0].argmax(-1)].clip(0.2, 0.8),
+            0.1 / series[:, 0].max(-1).clip(0.4, 3),
+        )
+        knots = [
+            ([0, 0.5 - h, 0.5 + h, 1], [0, c - 0.1, c + 0.1, 1])
+            for c, h in zip(centre, half, strict=True)
+        ]
+        warp = np.array([np.interp(time, *pair) for pair in knots])
+        aligned = np.array([[np.interp(w, time, x)] for w, (x,) in zip(warp, series, strict=True)])
+        return SimpleNamespace(aligned=aligned, warp=warp)
+
+    peaks = np.exp(-(((time - random.normal(0.5, 0.05, (50, 1))) / 0.05) ** 2))[:, None]
+    model = SimpleNamespace(align=match_heights, scale_=np.ones(1))
+    heights = random.lognormal(0, 0.5, (50, 1, 1))
+    assert judge(model, peaks * heights, np.zeros(50), held_out=True).finding == "distortion"
+    assert judge(model, peaks, np.zeros(50), held_out=True).finding == "timing"
+
+
+def test_timing_is_found_among_series_of_very_different_heights(beats):
+    heights = np.random.default_rng(0).lognormal(0, 0.7, (50, 1, 1))
+    series, model = (
+        generate(BEATS["normal"], 50, seed=1)[:, None],
+        load_model(beats.folder / "model"),
+    )
+    alike, varied = (
+        judge(model, x, np.zeros(50), held_out=True) for x in (series, heights * series)
+    )
+    assert varied.finding == "timing"
+    assert varied.evidence.model.gain == pytest.approx(alike.evidence.model.gain, abs=0.02)
+
+
+def test_a_stray_value_does_not_decide_the_verdict(beats):
+    series = generate(BEATS["normal"], 50, seed=1)[:, None]
+    series[7, 0, 60] = -9999
+    verdict = judge(load_model(beats.folder / "model"), series, np.zeros(50), held_out=True)
+    assert (verdict.finding, verdict.n_stray) == ("timing", 1)
+
+
+def test_new_inputs_beside_the_trained_ones_are_unseen(beats, tmp_path):
+    tw.ingest(beats.source, tmp_path / "series.zarr")
+    new = run(tmp_path, generate(BEATS["normal"], 40, seed=1), model=beats.folder / "model")
+    assert (new.verdict.held_out, new.verdict.n_series, new.verdict.added.n_warped) == (
+        True,
+        40,
+        40,
+    )
 
 
 def test_a_few_series_get_a_page_but_no_verdict(beats, tmp_path):

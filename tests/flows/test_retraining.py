@@ -3,13 +3,13 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.flows.beats import drop, write_pipeline
+from tests.flows.beats import drop, marked_peaks, write_pipeline
 from tw_flows.config import PipelineConfig
 from tw_flows.drift import Drift
 from tw_flows.pipeline import run_pipeline
 from tw_flows.promotion import Contest
 from tw_model import ResNetTW
-from tw_storage import open_aligned
+from tw_storage import open_aligned, to_series_time
 from tw_storage.pointer import Pointer
 
 pytestmark = pytest.mark.usefixtures("prefect")
@@ -68,6 +68,24 @@ def test_drift_promotes_a_better_model_and_rollback_restores_the_old(cli, folder
     cli("rollback", pipeline)
     assert current_model(folder).fingerprint == old.fingerprint
     assert open_aligned(folder / "out").n_series.values.tolist() == [1540]
+
+
+def test_retraining_keeps_the_marks_that_the_pipeline_does_not_name(cli, tmp_path):
+    signal, truth = marked_peaks(1000)
+    pipeline = write_pipeline(tmp_path, model=TRAINED)
+    np.save(tmp_path / "inbox" / "x.npy", signal)
+    truth[:30].assign(id=[f"x.npy:{row}" for row in range(30)]).to_csv(
+        table := tmp_path / "inbox" / "marks.csv"
+    )
+    first = "run", tmp_path / "inbox", "--out", tmp_path / "out", "--steps", 1, "--marks-table"
+    assert "move it out of the inputs" in cli(*first, table, status=1)
+    cli(*first, table.rename(tmp_path / "marks.csv"))
+
+    assert "is better" in cli("retrain", pipeline)
+
+    assert current_model(tmp_path).provenance_["n_marked"] == 30
+    late = to_series_time(open_aligned(tmp_path / "out")).late_sample.values
+    assert np.abs(late - truth.late).mean() < 1
 
 
 def test_a_worse_model_is_refused(cli, folder):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import psutil
 import pytest
 
@@ -56,7 +57,9 @@ def are_gone(processes):
 
 
 def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
-    series = write_store(tmp_path / "series.zarr", X, LABELS)
+    tips = abs(X[:, 0]).argmax(axis=1)
+    marks = np.where(np.arange(len(X)) % 20 == 0, tips, np.nan)
+    series = write_store(tmp_path / "series.zarr", X, LABELS, tip=marks)
     seen, processes, addresses = [], [], set()
 
     def kill_a_worker_after_the_first_checkpoint(done, total):
@@ -68,7 +71,7 @@ def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
             first, _ = running("ray::RayTrainWorker")
             first.kill()
 
-    config = TrainConfig(workers=2, model=Settings(steps=500, batch_size=16))
+    config = TrainConfig(workers=2, marks=("tip",), model=Settings(steps=500, batch_size=16))
     before = set(running(""))
     summary = train(
         series, tmp_path / "model", config, progress=kill_a_worker_after_the_first_checkpoint
@@ -80,6 +83,7 @@ def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
     model = load_model(tmp_path / "model")
     assert model.score(X, LABELS) == 1
     assert abs(model.templates_).max((1, 2)).min() > 0.9  # Unaligned, the peaks average to 0.35.
+    assert np.abs(model.locate(X)["tip"] - tips).mean() < 1
     assert addresses
     assert all(address.is_loopback for address in addresses)
     wait_until(lambda: are_gone(set(processes) - before), 20)

@@ -31,8 +31,22 @@ def follow(cli, tmp_path, monkeypatch):
 
 def test_heartbeats_to_intervals(follow):
     found = follow("heartbeats.md")
-    for qt in found.qt, pd.read_csv("qt.csv").q_to_t_end, pd.read_parquet("qt.parquet").q_to_t_end:
-        assert np.abs(qt - found.true_qt).mean() < 0.006
+    beats, true_qt = pd.read_csv("qt.csv"), np.reshape(found.true_qt, (40, 20))
+    unmarked = slice(400, None)
+    assert np.abs(beats.qrs_onset_to_t_end - found.true_qt)[unmarked].mean() < 0.006
+    assert beats.fits.mean() > 0.9
+    assert np.abs(found.qt - np.median(true_qt, axis=1)).mean() < 0.006
+    assert found.typical.own_time.units == "seconds"
+    assert found.t_top == pytest.approx(0.25 + true_qt.mean(axis=1).max() - 0.105, abs=0.008)
+
+
+def test_strides_to_a_comparison_of_cohorts(follow):
+    walk = follow("strides.md")
+    assert max(walk.found.p_amplitude, walk.found.p_timing) < 0.01 < 0.05 < walk.found.duration_p
+    assert 0 < walk.band[0] < 12 < walk.band[1]
+    assert (walk.flexion, walk.delay) == pytest.approx((12, -0.04), rel=0.3)
+    assert set(pd.read_csv("stretches.csv").aspect) == {"amplitude", "timing"}
+    assert "Comparison by cohort" in Path("report.html").read_text()
 
 
 def test_a_long_table_to_averages_and_outliers(follow):

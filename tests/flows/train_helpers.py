@@ -14,11 +14,15 @@ def shifted_shapes(n=120, length=48):
     return (signed + random.normal(0, 0.02, bumps.shape)).astype(np.float32)[:, None], labels
 
 
-def write_store(location, signal, labels, name="shapes"):
+def write_store(location, signal, labels, name="shapes", **columns):
     n, _, length = signal.shape
     ids = np.array([f"{name}:{row}" for row in range(n)])
     with append_series(location) as writer:
         times = np.zeros(n), np.full(n, length - 1.0)
-        writer.write(SeriesBatch(signal, ("volts",), np.full(n, length), ids, labels, *times))
+        writer.write(
+            SeriesBatch(
+                signal, ("volts",), np.full(n, length), ids, labels, *times, columns=columns
+            )
+        )
         writer.add_source(name, {})
     return location

@@ -52,6 +52,7 @@ def crop(signal, length):
         "warp": np.tile(np.linspace(0, 1, T, dtype="float32"), (n, 1)),
         "predicted": np.full(n, "guess", object),
         "status": np.where(np.isnan(signal).all((1, 2)), "all_missing", "ok").astype(object),
+        "fits": signal[:, 0, 0] > 0,
         "amplitude_distance": signal[:, 0, 0],
         "phase_distance": np.zeros(n, "float32"),
         "length": length,

@@ -7,7 +7,7 @@ import xarray as xr
 
 from tests.storage import stores
 from tests.storage.stores import align, append, batch, crop, files_of, read_both_ways
-from tw_storage import StoreError, average, describe, open_aligned, verify
+from tw_storage import StoreError, average, describe, open_aligned, to_series_time, verify
 from tw_storage.query.averages import stored_average
 from tw_storage.store.folder import open_folder
 from tw_storage.store.snapshot import FORMAT_VERSIONS, Snapshot
@@ -61,7 +61,7 @@ def test_increments_do_only_new_rows_and_equal_one_run(series, out, tmp_path):
 
 
 def test_a_store_of_version_1_grows_as_it_is_and_gives_its_own_time(series, out, monkeypatch):
-    append(series, batch(21, 24, own_time=[1, 2, 3]))
+    append(series, batch(21, 24, own_time=[1, 2, 3], fits=[4, 5, 6]))
     with monkeypatch.context() as patch:
         patch.setitem(FORMAT_VERSIONS, "aligned", 1)
         align(series, out)
@@ -72,6 +72,8 @@ def test_a_store_of_version_1_grows_as_it_is_and_gives_its_own_time(series, out,
 
     assert (old.format_version, new.format_version) == (1, 2)
     xr.testing.assert_equal(old.own_time.variable, new.user_own_time.variable)
+    xr.testing.assert_equal(old.fits.variable, new.user_fits.variable)
+    assert ["fits" in to_series_time(ds, {"q": 0.5}) for ds in (old, new)] == [False, True]
     xr.testing.assert_allclose(
         stored_average(old), stored_average(new).sel(group=["guess", "x", "é"])
     )

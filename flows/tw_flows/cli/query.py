@@ -1,7 +1,7 @@
 """`resnet-tw query`: one command per question. Each imports the libraries only when it runs."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -275,18 +275,19 @@ def events(
 
     Args:
         store: The aligned store, or the folder of a run.
-        points: Named times on the template, from 0 to 1, such as q=0.31 t_end=0.84.
+        points: Named times on the template, from 0 to 1, such as q=0.31 t_end=0.84, or the
+            names of the model's marks. Default: all its marks.
         table: A CSV, TSV or Parquet table with the columns series_id, and time or sample.
         time_format: How the table spells dates, as for strptime: '%d/%m/%Y %H:%M'.
         decimal: The table's decimal mark.
         encoding: The table's encoding.
     """
-    if bool(points) == bool(table):
+    if points and table:
         raise InputError("give either points on the template, such as q=0.31, or --table")
     with query.opened(store) as ds:
         chosen = query.select(ds)
         if table is None:
-            return query.deliver(tw_storage.to_series_time(chosen, _named_points(points)))
+            return query.deliver(tw_storage.to_series_time(chosen, _named_points(ds, points)))
         options = ReadOptions(time_format=time_format, decimal=decimal, encoding=encoding)
         found = query.select_events(ds, tw_storage.load_events(table, options))
         placed = tw_storage.to_template_time(chosen, found)
@@ -337,11 +338,16 @@ def _columns(ds: "xr.Dataset", *first: str) -> "xr.Dataset":
     return ds[list(dict.fromkeys([*first, *column_names(ds)]))]
 
 
-def _named_points(points: tuple[str, ...]) -> dict[str, float]:
-    try:
-        named = {name: float(time) for name, time in (point.split("=") for point in points)}
-    except ValueError:
-        named = {}
+def _named_points(ds: "xr.Dataset", points: tuple[str, ...]) -> dict[str, float]:
+    from tw_storage.query.events import marked_points
+
+    named = {} if points else marked_points(ds)
+    for point in points:
+        name, is_timed, time = point.partition("=")
+        if not is_timed:
+            named |= marked_points(ds, [name])
+        with suppress(ValueError):
+            named[name] = float(time)
     if len(named) < len(points):
         raise InputError(f"give each point a name of its own, as in q=0.31, not {' '.join(points)}")
     return named

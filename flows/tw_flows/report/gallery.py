@@ -15,6 +15,7 @@ from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
 
 from .panels import Easel, Panel, channel_label, limits_of
+from .peaks import levels
 from .plots import (
     BEFORE,
     plot_average,
@@ -75,7 +76,7 @@ def sample_groups(ds: xr.Dataset, stored: xr.Dataset, most: int) -> Iterator[Gro
 
 
 def group_panels(
-    group: Group, easel: Easel, most_channels: int
+    group: Group, easel: Easel, most_channels: int, marks: list[float]
 ) -> Iterator[tuple[str, list[list[Panel]]]]:
     """A heading and pairs of panels for each channel that is shown."""
     names, naive = group.stored.channel.values, group.naive
@@ -84,10 +85,16 @@ def group_panels(
     for channel in shown:
         before, after = group.before[:, channel], group.after[:, channel]
         average, spread = group.stored.average.values[channel], group.stored.spread.values[channel]
+        plain, level = naive[channel], levels(before)
+        # Baselines that differ by more than the waves are high would hide them.
+        if levelled := level.std() > 2 * np.ma.masked_invalid(before).std(axis=1).mean():
+            before, after = before - level, after - level
+            average, plain = average - levels(average), plain - levels(plain)
+            spread = np.ma.masked_invalid(after).std(axis=0).filled(np.nan)
         limits, rows = limits_of(before, after), (len(before) + 0.5, 0.5)
-        averages = partial(plot_average, average, spread)
-        own = partial(averages, naive=naive[channel], time=group.stored.own_time.values / size)
-        band = limits_of(average - spread, average + spread, naive[channel])
+        averages = partial(plot_average, average, spread, marks=marks)
+        own = partial(averages, naive=plain, time=group.stored.own_time.values / size)
+        band = limits_of(average - spread, average + spread, plain)
         pairs = [
             [
                 easel.panel("Average, own time", own, band, unit),
@@ -108,7 +115,8 @@ def group_panels(
         named = len(names) > 1 or "unit" in group.stored.coords
         heading = f"Channel {channel_label(group.stored.isel(channel=channel))}" if named else ""
         among = f", among the most varied of {len(names)}" * (len(shown) < len(names))
-        yield heading + among, pairs
+        note = " Each series is drawn less its own baseline." * bool(levelled)
+        yield f"{heading}{among}{'.' * bool(heading and note)}{note}".strip(), pairs
     if len(shown) < len(names):
         yield f"The averages of all {len(names)} channels", [_all_channels(group, easel)]
 

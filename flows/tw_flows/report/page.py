@@ -15,6 +15,7 @@ from tw_storage.query.averages import stored_average
 from tw_storage.query.blocks import reduce_blocks
 from tw_storage.query.circular import separates_labels
 from tw_storage.query.columns import usable
+from tw_storage.query.events import marked_points
 from tw_storage.query.ranking import DISTANCES
 from tw_storage.readers.names import listed
 
@@ -39,6 +40,7 @@ _REASONS = {
     "one_sample": "Only one sample",
     "all_missing": "Every value is missing",
     "infinite": "Holds an infinite value",
+    "out_of_range": "Far outside the model's range: a stray value such as −9999, or other units",
 }
 
 
@@ -60,7 +62,7 @@ def render(
         {
             "name": g.name,
             "n_series": g.n_series,
-            "rows": list(group_panels(g, easel, most_channels)),
+            "rows": list(group_panels(g, easel, most_channels, [*_marks(ds).values()])),
         }
         for g in sample_groups(ds, averages, MOST_GROUPS)
     ]
@@ -78,6 +80,8 @@ def render(
         open_groups=_OPEN_GROUPS,
         n_groups=n_groups,
         groups=groups,
+        marks=[(name, place, model.mark_errors_.get(name)) for name, place in _marks(ds).items()],
+        n_marked=model.provenance_.get("n_marked"),
         separates_labels=separates_labels(ds),
         comparison=comparison,
         compared=list(comparison.pairs(large)) if comparison else [],
@@ -86,6 +90,10 @@ def render(
         training=list(_training(model.history_, large)),
         provenance=_provenance(ds, model, inputs),
     )
+
+
+def _marks(ds: xr.Dataset) -> dict[str, float]:
+    return marked_points(ds) if ds.attrs.get("marks") else {}
 
 
 def _template() -> jinja2.Template:

@@ -57,10 +57,12 @@ def plot_average(
     *,
     naive: ArrayLike | None = None,
     time: ArrayLike | None = None,
+    marks: Sequence[float] = (),
 ) -> Axes:
     """The aligned average in a band of one standard deviation, beside the `naive` average.
 
-    `time` is the group's `own_time`, or else the axis is the common one.
+    `time` is the group's `own_time`, or else the axis is the common one. `marks` are places on the
+    template.
     """
     average, spread = np.asarray(average), np.asarray(spread)
     time = _time(average) if time is None else np.asarray(time)
@@ -70,6 +72,8 @@ def plot_average(
     if naive is not None:
         evenly = np.linspace(time[0], time[-1], len(time))
         ax.plot(evenly, naive, color=BEFORE, linewidth=1, label="naive")
+    for at in np.interp(marks, _time(average), time):
+        ax.axvline(at, color=GUIDE, linewidth=0.7, linestyle=":")
     return ax
 
 

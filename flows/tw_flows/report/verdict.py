@@ -1,6 +1,6 @@
 """Whether to trust an alignment: what timing explains, and any signs of collapse or of noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -9,6 +9,8 @@ import numpy as np
 from tw_storage.curves import interpolate, invert
 
 from .chance import Comparison, Errors, compare, group_means, match_pairs
+from .coverage import Tally
+from .peaks import distorted_share
 
 if TYPE_CHECKING:
     from tw_model import ResNetTW
@@ -23,11 +25,27 @@ _LEAST_SHARED = 0.2
 _SQUEEZE = 5
 _MOST_SQUEEZED = 0.25
 _LEAST_KEPT = 0.5
+_MOST_DISTORTED = 0.15
+_STRAY = 10
+"""A series that varies this many times as much as the median one would decide the verdict alone."""
 
-Finding = Literal["timing", "unconfirmed", "collapse", "missed", "nothing", "too few"]
+Finding = Literal[
+    "timing",
+    "unconfirmed",
+    "range",
+    "misfit",
+    "collapse",
+    "distortion",
+    "missed",
+    "nothing",
+    "too few",
+]
 HEADLINES: dict[Finding, str] = {
     "timing": "Timing explains {gain:.0%} of the variance in shape between series.",
     "unconfirmed": "Timing may explain up to {gain:.0%} of the variance in shape between series.",
+    "range": "Do not trust the averages: most {series} are far outside the model's range.",
+    "misfit": "Do not trust this alignment: the model does not fit {misfit:.0%} of the {series}.",
+    "distortion": "Do not trust this alignment: it turns peaks into plateaus or spikes.",
     "collapse": "Do not trust this alignment: it squeezes features away.",
     "missed": "Do not trust this alignment: the series differ in timing, but the model misses it.",
     "nothing": "There is nothing to align: timing explains no more here than it does in noise.",
@@ -46,14 +64,20 @@ class Evidence:
     """The share of the series' own variation over time that is left after alignment."""
     squeezed: float
     """The share of the series' time that is compressed at least five times."""
+    distorted: float
+    """The share of tallest peaks whose width ends up further from the usual one."""
 
     @property
     def beats_noise(self) -> bool:
-        return self.model.exceeds(_MODEL_MARGIN)
+        return self.model.gain > 0 and self.model.exceeds(_MODEL_MARGIN)
 
     @property
     def is_collapsed(self) -> bool:
         return self.kept < _LEAST_KEPT or self.squeezed > _MOST_SQUEEZED
+
+    @property
+    def is_distorted(self) -> bool:
+        return self.distorted > _MOST_DISTORTED
 
 
 @dataclass(frozen=True)
@@ -61,9 +85,22 @@ class Verdict:
     n_series: int
     held_out: bool
     evidence: Evidence | None
+    n_stray: int = 0
+    """Series that the evidence leaves out, for values far larger than the others'."""
+    whole: Tally = field(default_factory=Tally)
+    added: Tally = field(default_factory=Tally)
+    """The series that came after training."""
+
+    @property
+    def doubted(self) -> Tally | None:
+        """The series that the model cannot vouch for. Earlier ones must not hide the added ones."""
+        tallies = self.added, self.whole
+        return next((each for each in tallies if each.is_out_of_range or each.is_misfit), None)
 
     @property
     def finding(self) -> Finding:
+        if self.doubted:
+            return "range" if self.doubted.is_out_of_range else "misfit"
         if (evidence := self.evidence) is None:
             return "too few"
         has_timing = evidence.pairs.exceeds(_PAIRS_MARGIN) or (
@@ -73,35 +110,68 @@ class Verdict:
             return "nothing"
         if evidence.is_collapsed:
             return "collapse"
+        if evidence.is_distorted:
+            return "distortion"
         if evidence.beats_noise:
             return "timing" if has_timing else "unconfirmed"
         return "missed" if has_timing else "nothing"
 
     def __str__(self) -> str:
-        return HEADLINES[self.finding].format(gain=self.evidence and self.evidence.model.gain)
+        doubted = self.doubted or Tally()
+        return HEADLINES[self.finding].format(
+            gain=self.evidence and self.evidence.model.gain,
+            series="new series" if doubted is self.added else "series",
+            misfit=1 - (doubted.n_fit or 0) / max(doubted.n_warped, 1),
+        )
 
 
 def judge(model: "ResNetTW", series: np.ndarray, groups: np.ndarray, *, held_out: bool) -> Verdict:
     """Judge a model on unaligned series (n, channel, T), each against the others of its group."""
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    series, group = series[sizes[group] > 1].astype(float), group[sizes[group] > 1]
+    scale = model.scale_[:, None]
+    spread = np.sqrt(_variation(series / scale))
+    stray = spread > _STRAY * np.median(spread) if len(series) else spread.astype(bool)
+    _, group, sizes = np.unique(groups[~stray], return_inverse=True, return_counts=True)
+    series, group = series[~stray][sizes[group] > 1].astype(float), group[sizes[group] > 1]
     if len(series) < FEWEST_SERIES:
         return Verdict(len(series), held_out, None)
 
-    scale = model.scale_[:, None]
     aligned, warp = _align(model, series)
     steps = np.diff(warp)
-    variation = _variation(series / scale).mean()
-    residual = _variation((series - group_means(series, group)) / scale).sum()
+    shapes = _equally_high(series, scale)
+    residual = _variation((shapes - group_means(shapes, group)) / scale).sum()
     evidence = Evidence(
-        model=compare(partial(_errors, model), series, group),
-        pairs=compare(match_pairs, series / scale, group),
+        model=compare(partial(_errors, model), shapes, group),
+        pairs=compare(match_pairs, shapes / scale, group),
         # Each mean has used up one series' worth of noise.
-        shared=1 - residual / (len(series) - len(set(group))) / variation,
-        kept=_variation(aligned / scale).mean() / variation,
+        shared=1 - residual / (len(series) - len(set(group))) / _variation(shapes / scale).mean(),
+        kept=_variation(aligned / scale).sum() / _variation(series / scale).sum(),
         squeezed=float((steps * (steps * steps.shape[1] > _SQUEEZE)).sum(axis=1).mean()),
+        distorted=_distorted(series / scale, aligned / scale, warp, group),
     )
-    return Verdict(len(series), held_out, evidence)
+    return Verdict(len(series), held_out, evidence, int(stray.sum()))
+
+
+def _distorted(
+    series: np.ndarray, aligned: np.ndarray, warp: np.ndarray, group: np.ndarray
+) -> float:
+    """Each group has its own peaks. A channel counts by how much of a shape its average has."""
+    shares = []
+    for rows in (group == each for each in np.unique(group)):
+        weights = _variation(
+            np.ma.masked_invalid(aligned[rows]).mean(axis=0).filled(np.nan)[:, None]
+        )
+        shares.append(rows.mean() * distorted_share(series[rows], warp[rows], weights))
+    return sum(shares)
+
+
+def _equally_high(series: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """At the typical height and level. Warps leave these alone, so they would hide the timing."""
+    height = np.sqrt(_variation(series / scale))[:, None, None]
+    level = np.ma.masked_invalid(series).mean(axis=-1, keepdims=True)
+    typical = np.ma.filled(np.ma.median(level, axis=0), 0)
+    return (series - level.filled(0)) * np.median(height) / np.where(
+        height > 0, height, 1
+    ) + typical
 
 
 def _errors(model: "ResNetTW", series: np.ndarray, group: np.ndarray) -> Errors:

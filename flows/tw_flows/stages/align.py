@@ -39,6 +39,8 @@ class AlignSummary:
     n_groups: int
     n_unaligned: int
     """Series in the whole store whose status is not "ok"."""
+    n_fit: int | None
+    """New series whose warp can be trusted. None if the store does not record it."""
     workers: int
     """Dask workers. Zero if the job ran in this process."""
 
@@ -46,6 +48,7 @@ class AlignSummary:
         if not self.new_rows:
             return f"All {self.n_series:,} series are already aligned: {self.aligned}"
         notes = [f"{self.n_groups:,} group{'s' * (self.n_groups != 1)}"]
+        notes += [] if self.n_fit is None else [f"{self.n_fit:,} fit the model"]
         notes += [f"{self.n_series:,} series in all"] * (self.new_rows.start > 0)
         notes += [f"{self.n_unaligned:,} left out, see `status`"] * (self.n_unaligned > 0)
         workers = f" on {self.workers} Dask worker{'s' * (self.workers > 1)}" * (self.workers > 0)
@@ -71,10 +74,12 @@ def align(
             total = update.commit(_reporting(parts, update, progress))
         else:
             total = update.stored_moments()
+        n_fit = update.count_fitting()
     n_new = len(rows) - int((store.removals >= rows.start).sum())
     unaligned = store.n_series - int(total.n_series.sum())
+    n_groups = len(total.groups)
     return AlignSummary(
-        public_location(out), rows, n_new, store.n_series, len(total.groups), unaligned, workers
+        public_location(out), rows, n_new, store.n_series, n_groups, unaligned, n_fit, workers
     )
 
 
@@ -91,7 +96,8 @@ def _provenance(
         channel_scales=scales.tolist(),
         ignore_labels=config.ignore_labels or bool(unlabelled),
         config=asdict(config) | {"dask": config.dask and public_location(config.dask)},
-        classify=not unlabelled and model.classes_.tolist() != ["all"],
+        marks=model.marks_,
+        classify=model.separates_labels and not unlabelled,
     )
 
 

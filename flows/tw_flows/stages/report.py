@@ -3,7 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import fsspec
@@ -15,11 +15,13 @@ from tw_storage.drafts import replacing
 from tw_storage.errors import StoreError
 from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
+from tw_storage.series.reader import read_ledger
 from tw_storage.store.folder import Location, public_location, reach
 
 from ..config import ReportConfig
 from ..models import load_model
 from ..report.comparison import section
+from ..report.coverage import tally
 from ..report.page import render
 from ..report.verdict import Verdict, judge
 from ..workspace import REPORT_SIGNATURE
@@ -39,7 +41,8 @@ class ReportSummary:
     verdict: Verdict
 
     def __str__(self) -> str:
-        caveat = "" if self.verdict.held_out else " No series were held out of training."
+        on_training = self.verdict.evidence and not (self.verdict.held_out or self.verdict.doubted)
+        caveat = " This is judged on training series." if on_training else ""
         return f"{self.verdict}{caveat}\nReport: {self.report}"
 
 
@@ -75,23 +78,32 @@ def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
         sample = unaligned(rows.isel(series=drawn.index.values)).values
         return judge(model, channels.to_model(sample), drawn.group.to_numpy(), held_out=held_out)
 
-    unseen = _unseen(ds.series.values, series, model)
+    held_out, added = _unseen(ds.series.values, series, model)
+    unseen = held_out | added
     verdict = judge_on(ds.isel(series=unseen), held_out=True)
-    return (
-        verdict
-        if verdict.n_series >= _FEWEST_JUDGED or unseen.all()
-        else judge_on(ds, held_out=False)
-    )
+    if verdict.n_series < _FEWEST_JUDGED and not unseen.all():
+        verdict = judge_on(ds, held_out=False)
+    return replace(verdict, whole=tally(ds), added=tally(ds.isel(series=added)))
 
 
-def _unseen(rows: np.ndarray, series: SeriesStore, model: "ResNetTW") -> np.ndarray:
-    """Which rows training is known not to have seen."""
-    training = model.provenance_
+def _unseen(
+    rows: np.ndarray, series: SeriesStore, model: "ResNetTW"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows training is known to have held out, and which to have come after it."""
+    training, added = model.provenance_, np.zeros(len(rows), bool)
     if series.descends_from(training.get("series_identity", "")):
-        return model.held_out(rows)
+        return model.held_out(rows), rows >= model.n_series_
     # Of very many inputs, a model lists only the first.
-    lists_all = "inputs" in training and len(training["inputs"]) == training.get("n_inputs")
-    return np.full(len(rows), lists_all and series.sources.keys().isdisjoint(training["inputs"]))
+    if "inputs" in training and len(training["inputs"]) == training.get("n_inputs"):
+        start = 0
+        for name, stop, record in read_ledger(series.snapshot):
+            own = slice(*np.searchsorted(rows, [start, stop]))
+            if "digests" in training and record.get("digest"):
+                added[own] = record["digest"] not in training["digests"]
+            else:
+                added[own] = name not in training["inputs"]
+            start = stop
+    return np.zeros_like(added), added
 
 
 def is_made_with(page: Location, config: ReportConfig) -> bool:

@@ -13,6 +13,7 @@ import tw_model
 from tw_model.settings import Settings
 from tw_storage.batch import Progress
 from tw_storage.errors import InputError, StoreError
+from tw_storage.query.tables import printable
 from tw_storage.series.reader import SeriesStore
 from tw_storage.store.folder import Location, open_folder, public_location
 from tw_storage.store.snapshot import Snapshot
@@ -21,6 +22,7 @@ from ..config import TrainConfig, refuse_credentials
 from ..models import replaceable_model, save_model
 from .train_checkpoint import Checkpoint, keep_checkpoint
 from .train_data import StoreCollection, read_reference
+from .train_marks import read_marks
 
 _LISTED_INPUTS = 100
 
@@ -34,16 +36,19 @@ class TrainSummary:
     """Zero if the model was there already."""
     resumed: bool
     """Whether training went on from a checkpoint."""
+    notes: tuple[str, ...] = ()
+    """What became of the marks."""
 
     def __str__(self) -> str:
         if not self.steps:
             return f"Already trained on these series with these settings: {self.model}"
         templates = "one template" if self.n_templates == 1 else f"{self.n_templates:,} templates"
         resumed = ", resumed from a checkpoint" if self.resumed else ""
-        return (
+        learned = (
             f"Learned {templates} from {self.n_series:,} series "
             f"in {self.steps:,} steps{resumed}: {self.model}"
         )
+        return "\n".join([learned, *self.notes])
 
 
 def train(
@@ -55,9 +60,17 @@ def train(
     progress: Progress | None = None,
 ) -> TrainSummary:
     """Save a model in `out`. A run that was cut short goes on from its last checkpoint."""
-    refuse_credentials(str(series), str(out), config.ray)
+    refuse_credentials(str(series), str(out), config.ray, config.marks_table)
     store, model = SeriesStore(series), public_location(out)
-    run = _run_name(store, config)
+    collection = StoreCollection(
+        store,
+        ignore_labels=config.ignore_labels or bool(config.model.n_clusters),
+        fixed_window=config.model.fixed_window,
+    )
+    marks, doubts = (
+        read_marks(store.location, config, collection.shortest) if config.has_marks else (None, [])
+    )
+    run = _run_name(store, config, marks)
     if saved := replaceable_model(out):
         if saved.provenance_.get("run") == run:
             return TrainSummary(str(out), saved.n_series_, len(saved.classes_), 0, resumed=False)
@@ -67,18 +80,16 @@ def train(
                 f"{model} holds another model, which aligned stores elsewhere may need: "
                 "train into another folder, or give --overwrite"
             )
-    collection = StoreCollection(
-        store,
-        ignore_labels=config.ignore_labels or bool(config.model.n_clusters),
-        fixed_window=config.model.fixed_window,
-    )
     reference = None if config.reference is None else read_reference(store, config.reference)
     # Training does not take longer on more series, so no size of job calls for more workers.
     workers = config.workers or 1
 
     with keep_checkpoint(model, run) as checkpoint:
-        provenance = _provenance(store, config) | {"run": run}
-        job = _Job(collection, config.model, reference, checkpoint, provenance, model)
+        provenance = _provenance(store, config) | {
+            "run": run,
+            "n_marked": len(marks.rows) if marks else 0,
+        }
+        job = _Job(collection, config.model, reference, marks, checkpoint, provenance, model)
         if workers == 1 and config.ray is None:
             summary = job(rank=0, device=config.model.device, progress=progress)
         else:
@@ -92,7 +103,8 @@ def train(
                 locations=[f"{store.location}/zarr.json", checkpoint.lock_file],
                 progress=progress,
             )
-    return replace(summary, n_series=store.n_series, model=str(out))
+    notes = (*summary.notes, *doubts)
+    return replace(summary, n_series=store.n_series, model=str(out), notes=notes)
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,7 @@ class _Job:
     collection: StoreCollection
     settings: Settings
     reference: np.ndarray | None
+    marks: "tw_model.Marks | None"
     checkpoint: Checkpoint
     provenance: dict[str, Any]
     out: str
@@ -113,14 +126,26 @@ class _Job:
         state = self.checkpoint.load()
         save = self.checkpoint.save if rank == 0 else None
         try:
-            model.fit_collection(self.collection, progress, save, state)
+            model.fit_collection(self.collection, progress, save, state, marks=self.marks)
         except ValueError as refusal:  # The estimator refuses data or settings in this way.
             raise InputError(str(refusal)) from refusal
         model.provenance_ = self.provenance
         if rank == 0:
             save_model(model, self.out)
         steps = model.history_["step"][-1]
-        return TrainSummary(self.out, model.n_series_, len(model.classes_), steps, bool(state))
+        notes = (_describe_marks(model),) if self.marks else ()
+        return TrainSummary(
+            self.out, model.n_series_, len(model.classes_), steps, bool(state), notes
+        )
+
+
+def _describe_marks(model: "tw_model.ResNetTW") -> str:
+    line = f"Placed {', '.join(model.marks_)} from {model.provenance_['n_marked']:,} marked series"
+    if errors := list(model.mark_errors_.values()):
+        line += (
+            f"; on those that training did not see, the mean error is {np.mean(errors):.2g} samples"
+        )
+    return str(printable(line))
 
 
 def _check_unused(saved: "tw_model.ResNetTW", location: str) -> None:
@@ -138,22 +163,24 @@ def _check_unused(saved: "tw_model.ResNetTW", location: str) -> None:
             )
 
 
-def _run_name(store: SeriesStore, config: TrainConfig) -> str:
+def _run_name(store: SeriesStore, config: TrainConfig, marks: "tw_model.Marks | None") -> str:
     """The same for the same data and settings, wherever and on however many workers they run."""
     anywhere = replace(config, ray=None, workers=None, model=replace(config.model, device="auto"))
-    described = json.dumps([store.identity, asdict(anywhere), version("resnet-tw")])
+    marked = marks and [marks.names, marks.rows.tolist(), marks.positions.tolist()]
+    described = json.dumps([store.identity, asdict(anywhere), marked, version("resnet-tw")])
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
 def _provenance(store: SeriesStore, config: TrainConfig) -> dict[str, Any]:
-    inputs = list(store.sources)
+    inputs, table = list(store.sources), config.marks_table
     return {
         "series": store.location,
         "series_identity": store.identity,
         "inputs": inputs[:_LISTED_INPUTS],
+        "digests": [record.get("digest") for record in store.sources.values()][:_LISTED_INPUTS],
         "n_inputs": len(inputs),
         "channels": list(store.channels),
         "units": [store.units.get(name, "") for name in store.channels],
-        "config": asdict(config),
+        "config": asdict(replace(config, marks_table=table and public_location(table))),
         "package_version": version("resnet-tw"),
     }

@@ -21,7 +21,7 @@ class StoreCollection:
                 f"end before sample {longest:,}: ingest them into a new store with --keep-length"
             )
         # Ingest may have cut trailing gaps off as padding. Alignment restores them in this way too.
-        self._shortest = self.median_length if fixed_window else 0
+        self.shortest = self.median_length if fixed_window else 0
         self.first_rows = {} if ignore_labels else store.first_rows
         # A block is padded to its longest series, so one very long series makes all blocks small.
         self.block_rows = min(store.block_rows, max(1, _BLOCK_VALUES // (channels * longest)))
@@ -31,9 +31,9 @@ class StoreCollection:
 
     def read(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         signal, length = self._store.read_signal(rows)
-        if (missing := self._shortest - signal.shape[2]) > 0:
+        if (missing := self.shortest - signal.shape[2]) > 0:
             signal = np.pad(signal, [(0, 0), (0, 0), (0, missing)], constant_values=np.nan)
-        length = length.clip(min=self._shortest)
+        length = length.clip(min=self.shortest)
         if not self.first_rows:
             return signal, length, np.full(len(length), "")
         return signal, length, self._store.snapshot["label"].read(rows)

@@ -47,7 +47,8 @@ class PartitionWriter:
             within = slice(batch.start - rows.start, batch.stop - rows.start)
             values = {name: column[within] for name, column in columns.items()}
             signal, length = self.series.read_signal(batch)
-            values |= align(signal, length)
+            # A store of version 1 may have a column of the user's under a name that is taken now.
+            values = {**align(signal, length), **values}
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
             counts = (values["status"] == "ok") & ~self.series.is_removed(batch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from .partition import PartitionWriter
 from .removal import commit_removals, stage_removals
 from .summary import Summary
 
-_SINCE_VERSION_2 = ("own_time",)
+_SINCE_VERSION_2 = ("own_time", "fits")
 """A store of format version 1 grows without these, which its earlier rows lack."""
 
 
@@ -38,6 +38,8 @@ class Provenance:
     channel_scales: list[float]
     ignore_labels: bool
     config: dict[str, Any]
+    marks: dict[str, float] = field(default_factory=dict)
+    """Each mark's place on the template."""
     classify: bool = False
     """Whether the model was trained to tell the labels apart."""
 
@@ -136,6 +138,13 @@ class AlignedUpdate:
     def stored_moments(self) -> Moments:
         return stored_summary(self._held.base).aligned
 
+    def count_fitting(self) -> int | None:
+        """How many of the new rows fit, once committed. None if the store does not say."""
+        if "fits" in self._lacking:
+            return None
+        fits = self._held.draft["fits"]
+        return sum(int(fits.read(slice(rows.start, rows.stop)).sum()) for rows in self.partitions)
+
     def _lay_out(self) -> dict[str, Array]:
         """The arrays over series: those of the store where they still fit, else new ones."""
         base, series = self._held.base, self._series
@@ -151,6 +160,7 @@ class AlignedUpdate:
             "length": np.dtype("int64"),
             "predicted": TEXT,
             "status": TEXT,
+            **({} if "fits" in self._lacking else {"fits": np.dtype(bool)}),
             "amplitude_distance": single,
             "phase_distance": single,
             **{name: series.snapshot[at].dtype for name, at in self._carried.items()},

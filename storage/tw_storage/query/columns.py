@@ -12,6 +12,8 @@ from ..errors import InputError
 
 DATE_PARTS = ("date", "year", "month", "day_of_week", "hour")
 
+OUT_OF_RANGE = "out_of_range"
+
 SEPARATOR = "\N{INFORMATION SEPARATOR ONE}"
 """Joins the values of several columns into one group's key."""
 _ESCAPES = str.maketrans({"\x1e": "\x1e0", SEPARATOR: "\x1e1"})
@@ -89,8 +91,18 @@ def _text(values: np.ndarray) -> list[str]:
 
 
 def usable(block: xr.Dataset) -> np.ndarray:
-    """Which series were aligned. The others enter no result."""
+    """Which series enter statistics: those that were aligned, and are in range."""
     return block.status.values == "ok"
+
+
+def has_warp(block: xr.Dataset) -> np.ndarray:
+    """A warp does not depend on units, so it still places points in a series out of range."""
+    return usable(block) | (block.status.values == OUT_OF_RANGE)
+
+
+def has_fits(ds: xr.Dataset) -> bool:
+    """Whether the model judged each series. In a store of version 1, `fits` is a user's column."""
+    return "fits" in ds and ds.attrs["format_version"] > 1
 
 
 def with_results(ds: xr.Dataset, results: Mapping[str, Any]) -> xr.Dataset:

@@ -88,7 +88,7 @@ def compare(
     found["p_amplitude"] = found.amplitude_p.fillna(1).min()
     found["p_timing"] = np.minimum(found.timing_p.fillna(1).min(), found.duration_p.fillna(1).min())
     found.own_time.attrs["units"] = time_unit(ds)
-    return found.assign_coords(channel=ds.channel.values, time=ds.time.values).assign_attrs(
+    return found.assign_coords(channel=ds.channel, time=ds.time).assign_attrs(
         by=by, unit=unit, alpha=alpha, permutations=permutations, sampled=int(units.sampled)
     )
 

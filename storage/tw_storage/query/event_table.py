@@ -9,14 +9,20 @@ from ..errors import InputError
 from ..options import ReadOptions
 from ..readers import names
 from ..readers.recordings.events import placing_columns, read_event_table
-from ..readers.tables.columns import Columns
+from ..readers.tables.cells import Cells
+from ..readers.tables.columns import Columns, Table
 from ..store.folder import Location
 
 
 def load_events(location: Location, options: ReadOptions | None = None) -> pd.DataFrame:
     """Read a CSV, TSV or Parquet table, and name its columns as `to_template_time` wants them."""
     options = options or ReadOptions()
-    table, cells = read_event_table(os.fspath(location), options)
+    return events_of(*read_event_table(os.fspath(location), options), options)
+
+
+def events_of(
+    table: Table, cells: Cells, options: ReadOptions, *, may_lack: bool = False
+) -> pd.DataFrame:
     header = cells.table.column_names
     series = names.first_named(header, names.ID)
     time, sample = placing_columns(cells)
@@ -31,7 +37,7 @@ def load_events(location: Location, options: ReadOptions | None = None) -> pd.Da
     ]
     columns = Columns.of(table, cells, placing, others, options.time_format)
     events = {"series_id": cells.ids([series])} if series else {}
-    events["time" if time else "sample"] = columns.time(cells)
+    events["time" if time else "sample"] = columns.time(cells, may_lack=may_lack)
     for name, column in columns.others(cells).items():
         events[f"user_{name}" if name in events else name] = column
     return pd.DataFrame({name: np.asarray(column) for name, column in events.items()})

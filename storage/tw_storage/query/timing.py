@@ -1,5 +1,6 @@
 """Real time in queries: each series' clock, and the unit that it counts in."""
 
+import re
 import sys
 
 import numpy as np
@@ -12,6 +13,8 @@ from .originals import originals
 CLOCK = ("warp", "length", "start", "end")
 
 _ROWS_FOR_UNIT = 256
+_TIMED_FORMAT = re.compile(r"\.(hea|edf|bdf|c3d|mot|sto|trc)(:|$)", re.IGNORECASE)
+"""In the id of a series from a file whose format counts seconds."""
 
 
 def with_timestamps(ds: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
@@ -30,8 +33,9 @@ def clock_of(block: xr.Dataset) -> Clock:
 
 
 def time_unit(ds: xr.Dataset) -> str:
-    """What elapsed times count. Times that came as plain numbers do not name their unit."""
-    if ds.start.dtype.kind == "M":
+    """What elapsed times count. Plain numbers in a table do not name their unit."""
+    ids = take(ds[["series_id"]], slice(_ROWS_FOR_UNIT)).series_id.values
+    if ds.start.dtype.kind == "M" or all(map(_TIMED_FORMAT.search, ids)):
         return "seconds"
     clock = clock_of(take(ds[["length", "start", "end"]], slice(_ROWS_FOR_UNIT)))
     counts_samples = np.array_equal(clock.duration[:, 0], np.maximum(clock.length - 1, 0))

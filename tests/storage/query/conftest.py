@@ -108,5 +108,6 @@ def random_results(random, batch):
         "status": np.where(failed, "constant", "ok").astype(object),
         "amplitude_distance": np.where(failed, 99, random.lognormal(size=N)).astype("float32"),
         "phase_distance": np.where(failed, 99, random.random(N)).astype("float32"),
+        "fits": ~failed & (np.arange(N) % 4 > 0),
         "length": batch.length,
     }

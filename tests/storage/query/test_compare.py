@@ -131,7 +131,7 @@ def test_more_cycles_of_the_same_subjects_add_no_evidence():
     ds = study()
     tenfold = ds.isel(series=np.tile(ds.series, 10)[::-1])
     found = tw.compare(ds, "cohort", permutations=199)
-    assert found.unit == "subject"
+    assert found.attrs["unit"] == "subject"
     xr.testing.assert_allclose(tw.compare(tenfold, "cohort", permutations=199), found, atol=1e-6)
     assert tw.compare(ds, "cohort", unit="series_id", permutations=199).n_first == 60
 

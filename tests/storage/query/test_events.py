@@ -42,6 +42,21 @@ def test_points_equal_numpy(case, by_sample):
     assert found.q_time[~case.ok].isnull().all()
 
 
+def test_the_models_marks_are_the_default_points_and_events_carry_the_fit(dated):
+    ds = dated.ds.assign_attrs(marks={"t": 0.8, "q": 0.31, "r": 0.4})
+    found = tw.to_series_time(ds)
+    assert [name for name in found if "_to_" in name] == ["q_to_r", "r_to_t"]
+    assert_array_equal(
+        tw.to_series_time(ds, ["q", "t"]).q_to_t, tw.to_series_time(ds, POINTS).q_to_t
+    )
+    assert_array_equal(found.fits, dated.fits)
+    events = pd.DataFrame({"series_id": dated.series_id[::-1], "sample": 1})
+    assert_array_equal(tw.to_template_time(ds, events).fits, dated.fits[::-1])
+    assert_array_equal(tw.select(ds, "fits = false").series, np.flatnonzero(~dated.fits))
+    with pytest.raises(tw.InputError, match="the model has no marks"):
+        tw.to_series_time(dated.ds)
+
+
 def test_points_are_lazy(dated, monkeypatch):
     ds = tw.select(dated.ds, "subject > 2")
     monkeypatch.setattr(Array, "chunks", lambda *_: pytest.fail("a chunk was read"))

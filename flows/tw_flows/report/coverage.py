@@ -1,0 +1,42 @@
+"""How many series the model can vouch for, among all and among those that came after training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy.special import bdtr
+
+from tw_storage.query.blocks import reduce_blocks
+from tw_storage.query.columns import OUT_OF_RANGE, has_fits, has_warp
+
+_ORDINARY_FIT = 0.9
+_LEAST_FIT = 0.7
+_FALSE_ALARM_RATE = 0.01
+
+
+@dataclass(frozen=True)
+class Tally:
+    n_warped: int = 0
+    n_out_of_range: int = 0
+    n_fit: int | None = None
+    """None for a store that does not say which series fit."""
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return 2 * self.n_out_of_range > self.n_warped
+
+    @property
+    def is_misfit(self) -> bool:
+        """Too few fit to trust the rest, and too few for it to be chance."""
+        if self.n_fit is None or self.n_fit >= _LEAST_FIT * self.n_warped:
+            return False
+        return bool(bdtr(self.n_fit, self.n_warped, _ORDINARY_FIT) < _FALSE_ALARM_RATE)
+
+
+def tally(ds: xr.Dataset) -> Tally:
+    def count(block: xr.Dataset) -> np.ndarray:
+        masks = [has_warp(block), block.status.values == OUT_OF_RANGE]
+        return np.sum([*masks, block.fits.values] if has_fits(ds) else masks, axis=1)
+
+    names = ["status", *["fits"] * has_fits(ds)]
+    return Tally(*reduce_blocks(ds, names, count, lambda parts: np.sum(parts, axis=0)).tolist())
