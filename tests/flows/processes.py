@@ -57,6 +57,11 @@ class Watched:
                 self.listening |= {s.laddr for s in sockets if s.status == psutil.CONN_LISTEN}
 
 
+def heed_ctrl_c():
+    """A test run in the background of a shell inherits an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def launch(*arguments, cwd, **environment):
     with psutil.Popen(
@@ -67,8 +72,7 @@ def launch(*arguments, cwd, **environment):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        # A test run in the background of a shell inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     ) as process:
         watched = Watched(process)
         try:

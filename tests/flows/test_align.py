@@ -62,7 +62,7 @@ def assert_same(out, expected):
 
 def test_stored_results_equal_the_estimators_and_averages_numpys(model, expected):
     found = model.align(SERIES.signal, SERIES.length)
-    for name in "aligned", "warp", "amplitude_distance", "phase_distance", "length":
+    for name in "aligned", "warp", "amplitude_distance", "phase_distance", "length", "fits":
         np.testing.assert_array_equal(expected[name], getattr(found, name))
     assert list(expected.status.values) == [STATUSES[code] for code in found.status]
     assert list(expected.status.values[5:8]) == ["all_missing", "constant", "ok"]
@@ -86,7 +86,8 @@ def test_a_small_job_starts_no_cluster_and_partitions_do_not_matter(
     monkeypatch.delattr(stage, "dask_client")
     seen = []
     summary = align(*inputs, tmp_path, AlignConfig(), progress=lambda *at: seen.append(at))
-    assert str(summary) == f"Aligned 70 series (2 groups, 2 left out, see `status`): {tmp_path}"
+    notes = f"2 groups, {expected.fits.sum().item()} fit the model, 2 left out, see `status`"
+    assert str(summary) == f"Aligned 70 series ({notes}): {tmp_path}"
     assert seen == [(done, 70) for done in (0, 16, 32, 48, 64, 70)]
     assert_same(tmp_path, expected)
     assert not align(*inputs, tmp_path, AlignConfig(workers=2)).new_rows

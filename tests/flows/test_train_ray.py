@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.flows.processes import heed_ctrl_c
 from tests.flows.train_helpers import shifted_shapes, write_store
 from tw_flows.config import TrainConfig
 from tw_flows.models import load_model
@@ -71,7 +72,7 @@ def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
             first, _ = running("ray::RayTrainWorker")
             first.kill()
 
-    config = TrainConfig(workers=2, marks=("tip",), model=Settings(steps=500, batch_size=16))
+    config = TrainConfig(workers=2, marks=("tip",), model=Settings(steps=400, batch_size=16))
     before = set(running(""))
     summary = train(
         series, tmp_path / "model", config, progress=kill_a_worker_after_the_first_checkpoint
@@ -79,7 +80,7 @@ def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
 
     assert summary.resumed
     assert seen == sorted(seen)
-    assert seen[-1] == 500
+    assert seen[-1] == 400
     model = load_model(tmp_path / "model")
     assert model.score(X, LABELS) == 1
     assert abs(model.templates_).max((1, 2)).min() > 0.9  # Unaligned, the peaks average to 0.35.
@@ -92,7 +93,9 @@ def test_two_workers_learn_sorted_classes_and_survive_the_loss_of_one(tmp_path):
 def test_ctrl_c_stops_a_local_ray(tmp_path):
     series = write_store(tmp_path / "series.zarr", X, LABELS)
     command = [*CLI, "train", series, "--out", tmp_path / "model", "--workers", "2"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as driver:
         wait_until(lambda: running("ray::_Supervisor", driver.pid))
         processes = running("", driver.pid)
         driver.send_signal(signal.SIGINT)

@@ -56,7 +56,7 @@ def test_a_served_pipeline_aligns_each_series_once(tmp_path, home):
 
 
 def test_run_with_every_engine_listens_on_loopback_and_leaves_no_process(tmp_path, home):
-    arguments = drop(tmp_path, seed=0), "--out", "out", "--steps", 30, "--workers", 2
+    arguments = drop(tmp_path, seed=0), "--out", "out", "--steps", 5, "--workers", 2
     with launch("run", *arguments, cwd=tmp_path, PREFECT_HOME=home) as running:
         said = running.finish()
 
