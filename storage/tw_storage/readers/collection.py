@@ -124,7 +124,7 @@ def read_inputs(
         facts, file = piece.facts, piece.facts.file[0]
         rows = range(seen[file], seen[file] + len(facts.row))
         if facts.ids is None:
-            facts = replace(facts, ids=np.array([f"{file}:{row}" for row in rows], dtype=object))
+            facts = replace(facts, ids=_numbered_ids(file, rows))
         if labels is not None:
             if rows.stop > len(labels):
                 raise InputError(
@@ -135,6 +135,11 @@ def read_inputs(
             facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
         seen[file] = rows.stop
         yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
+
+
+def _numbered_ids(file: str, rows: range) -> np.ndarray:
+    prefix = f"{file}:"
+    return np.fromiter((f"{prefix}{row}" for row in rows), object, len(rows))
 
 
 def check_readable(one: Input, options: ReadOptions) -> None:

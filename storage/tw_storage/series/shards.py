@@ -1,5 +1,6 @@
 """Turn buffered series into the shards of a draft, growing and widening its arrays to fit."""
 
+from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -17,23 +18,25 @@ Rows = dict[str, np.ndarray]
 
 _TILE_WIDTHS = (32, 4096)
 _LONGEST_FOR_SHARD_SIZE = 2**16
+_SHARDS_IN_FLIGHT = 3
 
 
 class ShardWriter:
-    """Writes in the background, one shard at a time, while the next is being read."""
+    """Writes in the background, so that some shards are compressed while others reach the disk."""
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
-        self._writing: list[Future[None]] = []
+        self._writing: deque[list[Future[None]]] = deque()
         self._last_written = -1
 
     @property
     def _arrays(self) -> dict[str, Array]:
         return self._transaction.draft.arrays
 
-    def wait(self) -> None:
-        while self._writing:
-            self._writing.pop().result()
+    def wait(self, in_flight: int = 0) -> None:
+        while len(self._writing) > in_flight:
+            for write in self._writing.popleft():
+                write.result()
 
     def lay_out(self, buffer: list[Rows]) -> None:
         """Size the shards of a new store for its typical series, not for its longest."""
@@ -54,14 +57,16 @@ class ShardWriter:
 
     def write(self, buffer: list[Rows]) -> None:
         """Append series that all fall into one shard."""
-        self.wait()
         transaction, signal = self._transaction, self._arrays["signal"]
         start, counts = len(signal), [len(rows["length"]) for rows in buffer]
+        # A shard that is continued is read back first.
+        self.wait(0 if start % signal.shard_rows else _SHARDS_IN_FLIGHT - 1)
         longest = max(rows["signal"].shape[-1] for rows in buffer)
         shard = self._last_written = start // signal.shard_rows
         tiles = self._claim_tiles(shard, -(-longest // signal.chunk[-1]))
 
         names = [name for name, array in self._arrays.items() if array.dims[0] == "series"]
+        writes = []
         for name in dict.fromkeys(names + [name for rows in buffer for name in rows]):
             given = [rows[name] for rows in buffer if name in rows]
             array = self._fit(name, given, start, gaps=len(given) < len(buffer))
@@ -77,8 +82,9 @@ class ShardWriter:
             else:
                 pieces = [np.concatenate(pieces)]
             write = partial(transaction.fence.write_rows, array, start, pieces)
-            self._writing.append(transaction.pool.submit(write, tiles if array.shape[1:] else 1))
+            writes.append(transaction.pool.submit(write, tiles if array.shape[1:] else 1))
             self._arrays[name] = grown
+        self._writing.append(writes)
 
     def open_claims(self) -> dict[str, int]:
         """The claims that must outlast a commit: dead writers', on shards that we did not reach."""
@@ -98,11 +104,16 @@ class ShardWriter:
         return max(needed, claimed)
 
     def _fit(self, name: str, given: list[np.ndarray], start: int, gaps: bool) -> Array:
-        """The array of this name with `start` rows, created or widened to take `given` too."""
+        """The array of this name with `start` rows, created or widened to take `given` too.
+
+        Widening reads it back, so the writes under way must end first.
+        """
         old, fence = self._arrays.get(name), self._transaction.fence
         dtypes = {values.dtype for values in given} | (set() if old is None else {old.dtype})
         gaps = gaps or (old is None and start > 0)
         dtype = common_type(dtypes, gaps, exact_as_float=True)
+        if old is not None and old.dtype.kind == "i" and dtype != old.dtype:
+            self.wait()
         if any(other.kind == "i" and other != dtype for other in dtypes):
             values = chain(given, old.blocks() if old is not None and old.dtype.kind == "i" else ())
             dtype = common_type(dtypes, gaps, all(map(is_exact_as_float, values)))
@@ -112,6 +123,7 @@ class ShardWriter:
             return array
         array = layout.retyped(old, dtype)
         if dtype != old.dtype:
+            self.wait()
             fence.convert(old, array, partial(cast, dtype=dtype))
         return array
 
