@@ -20,6 +20,8 @@ Location = str | os.PathLike[str]
 PRIVATE = "_resnet_tw"
 """The folder, within a store, for everything that is not a variable."""
 
+_WRITE_BYTES = 2 << 20
+"""The kernel takes a shard in a few large writes for half of what a write a chunk costs."""
 _AZURE = ("abfs://", "abfss://", "az://")
 _QUERY = r"\?[^/]*=.*"
 
@@ -136,7 +138,7 @@ class LocalFolder(Folder):
     def swap(self, key: str, parts: Sequence[bytes], version: str | None) -> bool:
         target, draft = Path(self.root, key), Path(self.root, PRIVATE, "scratch", uuid4().hex)
         try:
-            with draft.open("wb") as file:
+            with draft.open("wb", _WRITE_BYTES) as file:
                 file.writelines(parts)
                 file.flush()
                 os.fsync(file.fileno())
