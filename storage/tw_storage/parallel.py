@@ -1,11 +1,27 @@
 """Map over an executor in order, without running far ahead of the consumer."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """An ordered, lazy `map`. It may send the function and the items to other machines."""
+
+BATCH_ITEMS = 256
+BATCH_BYTES = 4 << 20
+FEWEST_BATCHES = 8
+
+
+def batches(items: Sequence[Item], size_of: Callable[[Item], int]) -> Iterator[Sequence[Item]]:
+    """Many small items go together, since each alone would take less time than its task."""
+    most, start, size = min(len(items) // FEWEST_BATCHES, BATCH_ITEMS), 0, 0
+    for stop, item in enumerate(items, 1):
+        size += size_of(item)
+        if stop - start >= most or size >= BATCH_BYTES or stop == len(items):
+            yield items[start:stop]
+            start, size = stop, 0
 
 
 def ordered_results(

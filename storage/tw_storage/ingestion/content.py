@@ -24,6 +24,12 @@ class Content(NamedTuple):
     """The digests up to each member. A ledger's entry that does not count them has one of these."""
 
 
+def identify_each(
+    options: ReadOptions, sizes: np.ndarray, inputs: Sequence[Input]
+) -> list[Content]:
+    return [identify(options, sizes, one) for one in inputs]
+
+
 def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
     """`sizes` are those of the other inputs, in bytes and in order."""
     digest, beginnings = xxhash.xxh3_128(), []

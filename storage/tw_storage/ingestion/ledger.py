@@ -93,6 +93,8 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 def as_runs(rows: np.ndarray) -> list[Span]:
     ordered = np.sort(rows)
+    if len(rows) and ordered[-1] - ordered[0] == len(rows) - 1:
+        return [[int(ordered[0]), int(ordered[-1]) + 1]]
     runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
     return [[int(run[0]), int(run[-1]) + 1] for run in runs if len(run)]
 

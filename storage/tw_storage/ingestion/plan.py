@@ -5,19 +5,20 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, MissingSourceError
 from ..options import ReadOptions, flag
-from ..parallel import Run
-from ..readers.collection import Input, is_empty, with_unique_names
+from ..parallel import Run, batches
+from ..readers.collection import Input, cost_of, is_empty, with_unique_names
 from ..readers.discovery import find_file, inspect_file, locate
 from ..readers.files import File
 from ..store.folder import public_location
 from ..store.snapshot import Snapshot
-from .content import Content, identify
+from .content import Content, identify, identify_each
 from .ledger import BESIDE, Ledger, Record
 
 
@@ -115,7 +116,8 @@ class _Planner:
                 unsure.append(one)
         sizes = [one.size for one in unsure if isinstance(one, File)]
         sizes += [record.get("size", 0) for record in ledger.records.values()]
-        contents = list(run(partial(identify, self.options, np.unique(sizes)), unsure))
+        task = partial(identify_each, self.options, np.unique(sizes))
+        contents = list(chain.from_iterable(run(task, batches(unsure, cost_of))))
         names = self._beginnings(unsure, contents) | ledger.by_digest
         outgrown = {start for content in contents for start in content.beginnings if start in names}
         held, records = dict(ledger.by_digest), []

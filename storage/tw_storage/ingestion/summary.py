@@ -5,13 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import numpy as np
-
 from ..limits import MAX_CLASSES
 from ..readers import names
 from ..readers.collection import Finished
 from ..readers.pieces import Piece, numbered_channels
-from ..spacing import is_uneven
 
 MOST_LINES = 5
 UNEVEN = "Unevenly spaced, and to be aligned by their times"
@@ -105,7 +102,7 @@ class Tally:
             self.labels.update(facts.labels.tolist())
         self.lengths |= {int(piece.length.min()), int(piece.length.max())}
         self.channels, self.units = piece.channels, piece.units
-        self.counts[UNEVEN] += int(np.broadcast_to(is_uneven(piece.times), len(facts.row)).sum())
+        self.counts[UNEVEN] += piece.uneven
 
     def lines(self) -> tuple[str, ...]:
         if not self.layouts:

@@ -6,7 +6,7 @@ import posixpath
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,19 +18,22 @@ import numpy as np
 from ..batch import SeriesBatch
 from ..errors import EmptyInputError, InputError
 from ..options import ReadOptions
-from ..parallel import Run
+from ..parallel import Run, batches
 from .adjusting import adjusted
 from .discovery import find_files
 from .files import File
 from .labels import read_labels
-from .linking import Links
+from .merging import merged, shape_of
+from .parts import Part
 from .pieces import Piece
 from .recordings.ordering import Sorter
-from .registry import ONLY_FOR, format_of, reader_of
+from .recordings.packing import Packer
+from .registry import ONLY_FOR, format_of, module_of, reader_of
 from .samples import Recordings, Samples
 
 SMALL_FILE_BYTES = 1 << 20
-"""A file up to this size is one task. A larger one is split by its reader."""
+"""A file up to this size is read whole, with its neighbours. A reader splits a larger one."""
+REQUEST_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class InMemory:
 
 
 Input = File | InMemory
+Reading = tuple[Sequence[Input], Iterable[Piece | Samples]]
+"""Inputs and all their parts. A long table comes alone."""
 
 
 @dataclass(frozen=True)
@@ -111,35 +116,32 @@ def read_inputs(
     """Inputs in order, but long tables last and together, since a series may span several."""
     labels = read_labels(options.labels, len(inputs), options.encoding) if options.labels else None
     folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
-    seen: Counter[str] = Counter()
+    count = 0
     for piece in _pieces(inputs, options, run):
         if isinstance(piece, Finished):
-            if labels is not None and seen.total() != len(labels):
+            if labels is not None and count != len(labels):
                 raise InputError(
-                    f"{options.labels}: has {len(labels)} labels for {seen.total()} series; "
+                    f"{options.labels}: has {len(labels)} labels for {count} series; "
                     "in a text file a title or an empty line counts as one"
                 )
             yield piece
             continue
-        facts, file = piece.facts, piece.facts.file[0]
-        rows = range(seen[file], seen[file] + len(facts.row))
-        if facts.ids is None:
-            facts = replace(facts, ids=_numbered_ids(file, rows))
+        facts = piece.facts
+        start, count = count, count + len(facts.row)
         if labels is not None:
-            if rows.stop > len(labels):
+            if count > len(labels):
                 raise InputError(
-                    f"{options.labels}: has only {len(labels)} labels, too few for {file}"
+                    f"{options.labels}: has only {len(labels)} labels, too few for {facts.file[0]}"
                 )
-            facts = replace(facts, labels=labels[rows.start : rows.stop])
+            facts = replace(facts, labels=labels[start:count])
         elif folders:
             facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
-        seen[file] = rows.stop
         yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
 
 
-def _numbered_ids(file: str, rows: range) -> np.ndarray:
-    prefix = f"{file}:"
-    return np.fromiter((f"{prefix}{row}" for row in rows), object, len(rows))
+def cost_of(one: Input) -> int:
+    """In bytes. The request for a remote file takes long, so several should be under way."""
+    return (one.size if one.is_local else one.size + REQUEST_BYTES) if isinstance(one, File) else 0
 
 
 def check_readable(one: Input, options: ReadOptions) -> None:
@@ -156,43 +158,61 @@ def is_empty(one: Input, options: ReadOptions) -> bool:
 
 def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
     with ExitStack() as cleanup:
-        sorter, pooled, links = None, {}, Links()
-        for one, parts in _parts(inputs, options, run):
+        packer = None if options.is_cut or options.timezone else Packer(cleanup)
+        sorter, pooled = None, {}
+        for some, parts in _parts(inputs, options, run):
             has_series = False
             for part in parts:
                 has_series = True
                 if isinstance(part, Piece):
                     yield part
                     continue
-                sorter = sorter or Sorter(cleanup)
+                sorter = sorter or Sorter(cleanup, packer)
                 sorter.add(part)
-                links.add(part)
-                pooled[one.name] = one
-            if one.name not in pooled:
-                yield Finished([one], is_empty=not has_series)
+                pooled[some[0].name] = some[0]
+            if some[0].name not in pooled:
+                yield Finished(some, is_empty=not has_series)
         if sorter:
             yield from _cut(sorter.recordings(), options)
-            yield Finished(
-                list(pooled.values()), groups={name: links.group_of(name) for name in pooled}
-            )
+            groups = {name: sorter.links.group_of(name) for name in pooled}
+            yield Finished(list(pooled.values()), groups=groups)
 
 
-def _parts(
-    inputs: Sequence[Input], options: ReadOptions, run: Run
-) -> Iterator[tuple[Input, Iterable[Piece | Samples]]]:
+def _parts(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Reading]:
     def is_small(one: Input) -> bool:
         return isinstance(one, File) and one.size <= SMALL_FILE_BYTES
 
-    for small, run_of_inputs in groupby(inputs, is_small):
-        group = list(run_of_inputs)
+    for small, group in groupby(inputs, is_small):
         if small:
-            yield from zip(group, run(partial(_read_whole, options), group), strict=True)
+            files = batches(list(group), cost_of)
+            yield from chain.from_iterable(run(partial(_read_small, options), files))
         else:
-            yield from ((one, _read(one, options, run)) for one in group)
+            yield from (([one], _read(one, options, run)) for one in group)
 
 
-def _read_whole(options: ReadOptions, one: Input) -> list[Piece | Samples]:
-    return list(_read(one, options, map))
+def _read_small(options: ReadOptions, files: Sequence[File]) -> list[Reading]:
+    """Neighbours that give one piece each, all of a shape, come as one."""
+
+    def shape(read: tuple[File, list[Any]]) -> Hashable:
+        return shape_of(read[1][0]) if [*map(type, read[1])] == [Piece] else None
+
+    readings: list[Reading] = []
+    for own, reads in groupby(zip(files, _read_each(files, options), strict=True), shape):
+        if own is None:
+            readings += (([file], parts) for file, parts in reads)
+        else:
+            some, pieces = zip(*((file, piece) for file, (piece,) in reads), strict=True)
+            readings.append((some, [merged(pieces)]))
+    return readings
+
+
+def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[Piece | Samples]]:
+    if len(files) > 1 and all(file.format == "delimited" for file in files):
+        # Reading them one by one will name the fault.
+        with suppress(InputError), _naming_faults(files[0].name):
+            if parts := module_of("delimited", files[0].name).read_alike(files, options):
+                return [list(_finished([part], options)) for part in parts]
+    return [list(_read(file, options, map)) for file in files]
 
 
 def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
@@ -208,9 +228,23 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Sample
         first = next(parts, None)
         if first is None:
             raise EmptyInputError(f"{one.name}: has no rows of data")
-        for part in chain([first], parts):
-            part = adjusted(part, options.missing_numbers, options.new_names)
-            yield from _cut(part, options) if isinstance(part, Recordings) else [part]
+        yield from _finished(chain([first], parts), options)
+
+
+def _finished(parts: Iterable[Part], options: ReadOptions) -> Iterator[Piece | Samples]:
+    """The parts of one input with the flags applied, cut if need be, and each series with an id."""
+    count = 0
+    for part in parts:
+        part = adjusted(part, options.missing_numbers, options.new_names)
+        if isinstance(part, Recordings):
+            yield from _cut(part, options)
+        elif isinstance(part, Samples) or part.facts.ids is not None:
+            yield part
+        else:
+            prefix, rows = f"{part.facts.file[0]}:", range(count, count + len(part.length))
+            ids = np.array([f"{prefix}{row}" for row in rows], object)
+            count = rows.stop
+            yield replace(part, facts=replace(part.facts, ids=ids))
 
 
 def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:

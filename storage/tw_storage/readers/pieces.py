@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -62,12 +63,23 @@ class Piece:
     """About how many series the whole input has."""
     counts: Mapping[str, int] = field(default_factory=dict)
     """What the user should hear of, such as events that gave no series."""
+    is_even: bool = False
+    """Whether the times are known to be evenly spaced."""
 
     def as_stored(self, keep_length: bool, dtype: str | None) -> "Piece":
         signal = self.signal.astype(dtype or self.signal.dtype, copy=False)
         length = self.length if keep_length or self.is_whole else _observed_length(signal)
         used = slice(max(length.max(), 1))
         return replace(self, signal=signal[:, :, used], times=self.times[:, used], length=length)
+
+    @cached_property
+    def uneven(self) -> int:
+        """How many of the series are unevenly spaced."""
+        if self.is_even:
+            return 0
+        is_shared = len(self.times) == 1 or (self.times == self.times[0]).all()
+        times = self.times[:1] if is_shared else self.times
+        return int(is_uneven(times).sum()) * len(self.length) // len(times)
 
     @property
     def batch(self) -> SeriesBatch:
@@ -76,7 +88,7 @@ class Piece:
         count, _, width = self.signal.shape
         each = np.broadcast_to(times, (count, width))
         timestamps = None
-        if is_uneven(times[:1] if (times == times[0]).all() else times).any():
+        if self.uneven:
             timestamps = np.where(np.arange(width) < self.length[:, None], each, _missing(times))
         return SeriesBatch(
             signal=self.signal,

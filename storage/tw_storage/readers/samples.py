@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
+from .packs import Pack
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 Chunks = Callable[[], Iterator[pa.Table]]
@@ -33,7 +35,7 @@ class Samples:
     Where a row holds one reading of one channel, `tag` names it and `value` holds the reading.
     """
     units: Mapping[str, str] = field(default_factory=dict)
-    ids: Column | None = None
+    ids: pa.DictionaryArray | None = None
     """The id of each run of rows, or None if the whole file is one series."""
     id_rows: np.ndarray | int = 1
     """The length of each run."""
@@ -62,7 +64,7 @@ class Samples:
 
     @property
     def is_tagged(self) -> bool:
-        return "tag" in self.table.column_names
+        return self.table.schema.get_field_index("tag") >= 0
 
     def by_column(self) -> "Samples":
         """Each channel as a series of its own."""
@@ -85,7 +87,7 @@ class Samples:
             channels=("0",),
             table=table.append_column("channel:0", pa.array(values)),
             units={"0": units.pop()} if units else {},
-            ids=pa.array(ids),
+            ids=pa.array(ids).dictionary_encode(),
             id_rows=len(self.table) if self.ids is None else np.tile(self.id_rows, len(columns)),
         )
 
@@ -131,6 +133,10 @@ class Recordings:
     """Whether those events are heartbeats, which are cut unasked."""
     counts: Counter[str] = field(default_factory=Counter)
     """What the user should hear of, such as rows that were left out."""
+    is_sampled: bool = False
+    """Whether an instrument's rate gave the times, so that they are even and none is repeated."""
+    packs: Callable[[], Iterator[Pack]] | None = None
+    """The same rows, if they came one whole record after another."""
 
     @classmethod
     def of_one(cls, parts: Callable[[], Iterator[Samples]]) -> "Recordings":
@@ -147,7 +153,7 @@ class Recordings:
         return f"{self.files[table['file'][row].as_py()]}, row {table['row'][row]}"
 
 
-def numbered(table: pa.Table, record: np.ndarray | int, file: int) -> pa.Table:
+def numbered(table: pa.Table, record: np.ndarray | int, file: np.ndarray | int) -> pa.Table:
     for name, index in {"record": record, "file": file}.items():
         table = table.append_column(
             name, pa.array(np.broadcast_to(np.asarray(index, np.int32), len(table)))
@@ -164,5 +170,5 @@ def with_column(table: pa.Table, name: str, values: np.ndarray | Column) -> pa.T
 
 def boundaries(*keys: np.ndarray) -> np.ndarray:
     """Where each run of equal keys starts, and the end of the last."""
-    changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    changes = reduce(np.logical_or, (key[1:] != key[:-1] for key in keys))
     return np.concatenate([[0], np.flatnonzero(changes) + 1, [len(keys[0])]])

@@ -1,7 +1,7 @@
 """Recordings as instruments write them: named signals, each with its unit and its own rate."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -62,7 +62,8 @@ def read_signals(source: Instrument, options: ReadOptions) -> tuple[Recordings, 
     }
     layout = names.described(f"{source.kind} at {rate:g} Hz", notes)
     began = source.began if options.period else None
-    return Recordings.of_one(partial(_samples, source, chosen, fastest, layout, began)), rate
+    recordings = Recordings.of_one(partial(_samples, source, chosen, fastest, layout, began))
+    return replace(recordings, is_sampled=True), rate
 
 
 def _chosen(source: Instrument, options: ReadOptions) -> dict[str, int]:
@@ -115,7 +116,8 @@ def _samples(
                 position = np.arange(len(rows)) * signal.samples_per_frame / fastest
                 values = np.interp(position, np.arange(len(values)), values)
             channels[name] = values[: len(rows)]
-        time = source.first_second + rows / (source.frame_rate * fastest)
+        time = rows / (source.frame_rate * fastest)
+        time += source.first_second
         if began:
             time = np.datetime64(began) + (time * 1e9).round().astype("timedelta64[ns]")
         yield Samples.of(source.file, layout, channels, rows, time, units)

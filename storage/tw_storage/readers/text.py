@@ -36,6 +36,11 @@ def line_blocks(file: File, encoding: str) -> Iterator[Lines]:
         ) from None
 
 
+def whole_text(file: File, encoding: str) -> str:
+    with io.TextIOWrapper(file.open(), encoding) as stream:
+        return stream.read()
+
+
 def _rest_of_quote(stream: io.TextIOWrapper) -> str:
     """A quoted cell may hold line breaks, and a block must not end inside it."""
     lines: list[str] = []

@@ -1,7 +1,8 @@
 """CSV and TSV, including the UCR archive's."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -16,15 +17,42 @@ from ...parallel import Run
 from .. import names
 from ..files import File
 from ..parts import Part
-from ..tables.cells import Cells
+from ..tables.alike import read_together
+from ..tables.cells import TOTALS, Cells
 from ..tables.columns import Block, Table
 from ..tables.infer.dialect import Dialect, find_dialect
 from ..tables.reading import read_table
-from ..text import Lines, line_blocks
+from ..text import Lines, line_blocks, whole_text
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     return read_table(open_table(file, options), options, run)
+
+
+def read_alike(files: Sequence[File], options: ReadOptions) -> Sequence[Part] | None:
+    """A part for each of these small files, or None if they have to be read one by one.
+
+    A fault is not named by its own file and row.
+    """
+    name, texts = files[0].name, [whole_text(file, options.encoding) for file in files]
+    dialect = find_dialect(name, texts[0], options.header, options.decimal)
+    heading = texts[0].removesuffix(texts[0].split("\n", dialect.skipped)[-1])
+    # A row without a digit may be more of the heading.
+    begins = re.compile(rf"{re.escape(heading)}.*\d")
+    if not (dialect.header and all(map(begins.match, texts))):
+        return None
+    bodies = [text[len(heading) :].removesuffix("\n") + "\n" for text in texts]
+    starts = np.cumsum([0, *(body.count("\n") for body in bodies)])
+    # One more row at the end shows by its number whether each line was a row.
+    text = "".join([*bodies, bodies[0].partition("\n")[0]])
+    cells = _parse(name, dialect, Lines(text, 0))
+    edges = cells.rows.searchsorted(starts)
+    if cells.rows[-1] != starts[-1] or not np.diff(edges).all():
+        return None
+    rows = cells.rows[:-1] - np.repeat(starts[:-1], np.diff(edges)) + dialect.skipped + 1
+    table = text_table(name, dialect, lambda: iter([Lines(texts[0], 1)]), None)
+    own = [file.name for file in files]
+    return read_together(table, own, replace(cells[:-1], rows=rows), edges, options)
 
 
 def open_table(file: File, options: ReadOptions) -> Table:
@@ -100,7 +128,7 @@ def _parse(file: str, dialect: Dialect, block: Lines) -> Cells:
     if (blank := _blank_rows(table)).any():
         table, rows = table.filter(~blank), rows[~blank]
     cells = Cells(file, table, rows, dialect.decimal)
-    if len(cells) and re.fullmatch(r"(?i)\s*(grand )?totals?:?\s*", table[0][-1].as_py()):
+    if len(cells) and re.match(TOTALS, table[0][-1].as_py()):
         raise cells.error(-1, "is a row of totals, not data; remove it")
     return cells
 

@@ -67,6 +67,7 @@ def _trimmed(dialect: Dialect, block: Lines) -> Lines:
     """Without the empty cells that some programs write past the last column."""
     mark, width = re.escape(dialect.delimiter), len(dialect.names)
     spare = rf"(?m)^((?:[^{mark}\n]*{mark}){{{width - 1}}}[^{mark}\n]*){mark}[{mark} ]*$"
-    return (
-        block if mark == re.escape(" ") else replace(block, text=re.sub(spare, r"\1", block.text))
-    )
+    # The pattern takes longer than the parsing, so it is kept from files without such cells.
+    if dialect.delimiter == " " or not re.search(rf"\n(?<=[{mark} ]\n)", block.text + "\n"):
+        return block
+    return replace(block, text=re.sub(spare, r"\1", block.text))

@@ -24,22 +24,30 @@ def until_next(events: Events, by_label: bool = False) -> Events:
 class Timeline:
     """The times of some rows of one record, counted from the first."""
 
-    def __init__(self, time: np.ndarray, step: float) -> None:
+    def __init__(self, time: np.ndarray, step: float, is_even: bool = False) -> None:
         self.elapsed = since(time, time[0])
-        steps = np.diff(self.elapsed)
+        steps = np.diff(self.elapsed[: 2 if is_even and step else None])
         self.step = step or (float(np.median(steps)) if len(steps) else 0.0)
-        # A row stands for the time half way to its neighbours, but not for that in a hole.
-        reach = np.where(holes(steps[None])[0], self.step, steps) / 2
-        self._begins = self.elapsed - np.append(self.step / 2, reach)
-        self._ends = self.elapsed + np.append(reach, self.step / 2)
+        # The rows that no other follows closely, and the one before the first.
+        self._open = np.append([-1, len(time) - 1], np.flatnonzero(holes(steps[None])))
+
+    def _at(self, rows: np.ndarray) -> np.ndarray:
+        return self.elapsed.take(rows, mode="clip")
+
+    def _reach(self, rows: np.ndarray) -> np.ndarray:
+        """A row stands for the time half way to the next, but not for that in a hole."""
+        steps = self._at(rows + 1) - self._at(rows)
+        return np.where(np.isin(rows, self._open), self.step, steps) / 2
 
     def row(self, times: np.ndarray) -> np.ndarray:
         """The row that stands for each time, or else the next one."""
-        return np.searchsorted(self._ends, times, "right")
+        before = np.maximum(np.searchsorted(self.elapsed, times, "right") - 1, 0)
+        return before + ~(times < self._at(before) + self._reach(before))
 
     def covers(self, times: np.ndarray) -> np.ndarray:
-        begins = np.append(self._begins, np.inf)[self.row(times)]
-        return times >= begins - 1e-6 * self.step
+        rows = self.row(times)
+        begins = self._at(rows) - self._reach(rows - 1)
+        return (rows < len(self.elapsed)) & (times >= begins - 1e-6 * self.step)
 
 
 @dataclass
@@ -74,7 +82,8 @@ class AtEvents:
         return cuts
 
     def _cut(self, name: str, time: np.ndarray, first: int, offset: int, complete: bool) -> Cuts:
-        line, events = Timeline(time, self.step), self.events[name][self.waiting]
+        line = Timeline(time, self.step, self.recordings.is_sampled)
+        events = self.events[name][self.waiting]
         self.step = line.step
         anchors, inside = self._rows(events.at, events, time, line, offset)
         if self.window:
@@ -137,7 +146,7 @@ class AtEvents:
     def _marks(self, name: str, numbers: np.ndarray, times: np.ndarray) -> list[str]:
         """What tells a record's cycles apart. Dates stay unique when later files go on with it."""
         if times.dtype.kind != "M":
-            return list(map(str, numbers))
+            return list(map(str, numbers.tolist()))
         at = self.events[name].at
         earlier = numbers - np.searchsorted(at, at[numbers])
         moments = zip(times.astype("M8[ms]"), earlier, strict=True)

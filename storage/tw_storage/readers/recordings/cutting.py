@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...limits import check_size
 from ...options import UNCUT, ReadOptions
 from .. import names
+from ..packs import Pack
 from ..pieces import Facts, Piece, ragged_pieces
 from ..samples import Recordings, Samples, boundaries
 from ..tables.cells import changes, is_blank, is_text, shown
@@ -25,6 +26,10 @@ TAG_ROWS = 5000
 
 
 def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
+    if recordings.packs:
+        plan_cuts(recordings, options)  # It refuses flags that do not apply.
+        yield from _from_packs(recordings, recordings.packs())
+        return
     recordings = tidied(recordings, options.timezone)
     if recordings.like.is_tagged:
         recordings = pivoted(recordings)
@@ -51,19 +56,43 @@ def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Pi
 def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[Piece]:
     held: list[pa.Table] = []
     roles, offset, is_cut = None, 0, not isinstance(cutter, Whole)
+    # A clock that is put back or forward makes even times uneven.
+    is_even = recordings.is_sampled and not recordings.like.is_dated
     for chunk, following in pairwise(chain(recordings.chunks(), [None])):
         table = joined([*held, chunk]).combine_chunks()
         cuts = cutter.cut(table, offset, final=following is None)
         for some in (some for some in cuts if some.ids):
             roles = roles or _Roles.of(recordings, table, some, cutter.description)
             for piece in _gather(recordings, roles, table, some):
-                yield replace(piece, units=recordings.like.units, is_whole=is_cut)
+                yield replace(piece, units=recordings.like.units, is_whole=is_cut, is_even=is_even)
         held = [table[cuts[-1].needed_from :]]
         if len(held[0]):
             where = recordings.where(held[0], 0) + ("" if is_cut else f", {UNCUT}")
             check_size(where, 1, len(held[0]))
             record_start = boundaries(table["record"].to_numpy())[-2]
             offset = cuts[-1].needed_from - record_start + (0 if record_start else offset)
+
+
+def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[Piece]:
+    """As `_pieces`, but only each series' first row is looked at."""
+    roles, whole = None, Whole(recordings)
+    for pack in packs:
+        starts, channels = pack.starts, pa.table(pack.channels)
+        edges = np.append(starts, len(channels))
+        if roles is None:
+            steady = _steady(recordings, channels, edges)
+            roles = _Roles.given(recordings, pack.heads, steady, [], whole.description)
+        as_facts = (channels[name] for name in pack.channels if name not in roles.channels)
+        is_plain = all(np.isin(changes(column), edges).all() for column in as_facts)
+        table = pack.heads if is_plain else pack.rows()
+        (cuts,) = whole.cut(table, 0, final=True)
+        facts = _facts(recordings, roles, table, cuts)
+        values = [pack.channels[name] for name in roles.channels]
+        times = pack.time if recordings.like.timed and not pack.shares_times else None
+        for piece in _series(facts, roles, values, starts, pack.lengths, times):
+            is_shared = recordings.like.timed and pack.shares_times
+            own = pack.time[None] if is_shared else piece.times
+            yield replace(piece, times=own, units=recordings.like.units)
 
 
 @dataclass(frozen=True)
@@ -76,23 +105,28 @@ class _Roles:
 
     @classmethod
     def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> "_Roles":
-        channels = [f"channel:{name}" for name in recordings.like.channels]
-        facts = [name for name in table.column_names if name.startswith("fact:")]
+        channels, facts = _columns(recordings, table)
         _refuse_unnamed_tag(recordings, table, channels, facts)
-        edges = boundaries(table["record"].to_numpy())
-        steady = [
-            name
-            for name in channels
-            if _bare(name) in recordings.like.doubtful and _is_per_record(table[name], edges)
-        ]
-        steady = steady if steady != channels else []
+        steady = _steady(recordings, table, boundaries(table["record"].to_numpy()))
         varying = [
             name
             for name in (facts if cuts.anchors is None else [])
-            # A label or a subject that changes is a fault, which `_gather` names.
+            # A label or a subject that changes is a fault, which `_facts` names.
             if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
             if _stated(table[name], cuts)[1]
         ]
+        return cls.given(recordings, table, steady, varying, cut)
+
+    @classmethod
+    def given(
+        cls,
+        recordings: Recordings,
+        table: pa.Table,
+        steady: list[str],
+        varying: list[str],
+        cut: str,
+    ) -> "_Roles":
+        channels, facts = _columns(recordings, table)
         notes = {"not signal, being constant in each series": steady}
         notes["left out, since they change within a series"] = varying
         said = [
@@ -103,6 +137,20 @@ class _Roles:
             [name for name in facts if name not in varying] + steady,
             "; ".join(filter(None, [recordings.like.layout, *said, cut])),
         )
+
+
+def _columns(recordings: Recordings, table: pa.Table) -> tuple[list[str], list[str]]:
+    """Those of the channels, and those of the facts."""
+    facts = [name for name in table.column_names if name.startswith("fact:")]
+    return [f"channel:{name}" for name in recordings.like.channels], facts
+
+
+def _steady(recordings: Recordings, table: pa.Table, edges: np.ndarray) -> list[str]:
+    """The channels that only describe their records, which lie between `edges`."""
+    channels, _ = _columns(recordings, table)
+    doubtful = [name for name in channels if _bare(name) in recordings.like.doubtful]
+    steady = [name for name in doubtful if len(channels) > 1 and _is_per_record(table[name], edges)]
+    return steady if steady != channels else []
 
 
 def _refuse_unnamed_tag(
@@ -123,7 +171,7 @@ def _refuse_unnamed_tag(
             )
 
 
-def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Iterator[Piece]:
+def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Facts:
     columns = {}
     unseen = [
         name
@@ -148,7 +196,7 @@ def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) 
         columns[_bare(name)] = column.to_numpy()
     labels = columns.pop(Samples.LABEL, None)
     own = {f"user_{name}" if name in cuts.columns else name: c for name, c in columns.items()}
-    facts = Facts(
+    return Facts(
         roles.layout,
         np.array(recordings.files, dtype=object)[table["file"].to_numpy()[cuts.starts]],
         table["row"].to_numpy()[cuts.starts],
@@ -156,6 +204,9 @@ def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) 
         labels if cuts.labels is None else cuts.labels,
         {**cuts.columns, **own},
     )
+
+
+def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Iterator[Piece]:
     first = cuts.starts.min()
     used = table[first : cuts.stops.max()]
     values = [used[name].to_numpy() for name in roles.channels]
@@ -167,10 +218,23 @@ def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) 
     elif times is None and cuts.anchors is not None:
         origin = cuts.columns["position"][0] - cuts.anchors[0] + first
         times = origin + np.arange(len(used), dtype=np.float64)
+    return _series(_facts(recordings, roles, table, cuts), roles, values, starts, lengths, times)
+
+
+def _series(
+    facts: Facts,
+    roles: _Roles,
+    values: list[np.ndarray],
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    times: np.ndarray | None,
+) -> Iterator[Piece]:
+    """`values` has the samples of each channel."""
     starts = starts[:, None] + len(values[0]) * np.arange(len(values))
     counts = np.broadcast_to(lengths[:, None], starts.shape)
     channels = tuple(map(_bare, roles.channels))
-    yield from ragged_pieces(facts, np.concatenate(values), starts, counts, channels, times)
+    flat = np.concatenate(values) if len(values) > 1 else values[0]
+    return ragged_pieces(facts, flat, starts, counts, channels, times)
 
 
 def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:

@@ -1,25 +1,37 @@
 """Which long tables depend on each other, because a record runs through them."""
 
-import pyarrow.compute as pc
-from scipy.cluster.hierarchy import DisjointSet
+from bisect import bisect_right
 
-from .samples import Samples
+import numpy as np
+
+from ..samples import Samples
 
 
 class Links:
     def __init__(self) -> None:
-        self._files = DisjointSet()
-        self._first_files: dict[str | None, str] = {}
+        from scipy.cluster.hierarchy import DisjointSet  # It takes long, and few jobs need it.
 
-    def add(self, samples: Samples) -> None:
+        self._files = DisjointSet()
+        self._parts: list[str] = []
+        self._ends = [0]
+        """How many records there were before the first part, and after each."""
+        self._first_of_tags = ""
+
+    def add(self, samples: Samples, records: np.ndarray) -> None:
+        """Records are numbered as they first appear."""
         self._files.add(samples.file)
-        if samples.ids is not None:
-            records = pc.unique(samples.ids).to_pylist()
-        else:
-            # Without ids each file is a record, unless each tag has a file of its own.
-            records = [None] if samples.is_tagged else []
-        for other in {self._first_files.setdefault(record, samples.file) for record in records}:
-            self._files.merge(other, samples.file)
+        known = self._ends[-1]
+        self._parts.append(samples.file)
+        self._ends.append(max(known, int(records.max()) + 1))
+        earlier = np.sort(records[records < known])
+        while len(earlier):
+            part = bisect_right(self._ends, earlier[0])
+            self._files.merge(self._parts[part - 1], samples.file)
+            earlier = earlier[earlier.searchsorted(self._ends[part]) :]
+        if samples.is_tagged and samples.ids is None:
+            # Each tag may have a file of its own.
+            self._first_of_tags = self._first_of_tags or samples.file
+            self._files.merge(self._first_of_tags, samples.file)
 
     def group_of(self, file: str) -> str:
         """The name of one of the files that this one is linked with, the same for them all."""

@@ -22,8 +22,10 @@ from ...errors import InputError
 from ...limits import check_size
 from ...units import converted
 from .. import names
-from ..samples import Recordings, Samples, numbered, with_column
+from ..samples import Recordings, Samples, with_column
 from ..tables.joining import joined
+from .linking import Links
+from .packing import Packer, Rows
 
 RUN_BYTES = 64 << 20
 PAGES_PER_RUN = 512
@@ -43,6 +45,9 @@ class Sorter:
     """Series keep the order in which their ids first appear."""
 
     cleanup: ExitStack
+    packer: Packer | None
+    """Takes the rows for as long as they come in order. None if records are to be cut."""
+    links: Links = field(default_factory=Links)
     like: Samples | None = None
     records: dict[str | tuple[str, str], int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
@@ -65,10 +70,16 @@ class Sorter:
             self.owners[samples.file] = self.like.file if is_new_tag else samples.file
         table = self._conformed(samples, self.like)
         file = self.files.setdefault(samples.file, len(self.files))
-        self.held.append(numbered(table, self._records(samples), file))
-        self.held_bytes += self.held[-1].nbytes
-        if self.held_bytes > RUN_BYTES:
-            self._spill_run()
+        record = self._records(samples)
+        self.links.add(samples, record)
+        lengths = np.full(len(record), len(table) if samples.ids is None else samples.id_rows)
+        rows = Rows(table, record, np.full(len(record), file, np.int32), lengths)
+        if samples.is_tagged:
+            self.packer = None
+        if not self.packer:
+            self._hold(rows.numbered())
+        elif not self.packer.add(rows):
+            self._unpack(self.packer)
 
     def recordings(self) -> Recordings:
         assert self.like is not None
@@ -77,6 +88,11 @@ class Sorter:
         tags = {key: self.spellings[key].most_common(1)[0][0] for key in self.tags}
         units = {tags.get(key, key): unit for key, unit in self.units.items()}
         like = replace(self.like, channels=tuple(tags.values()) or self.like.channels, units=units)
+        if self.packer and self.packer.pack(final=True):
+            packer = self.packer
+            return Recordings(like, ids, list(self.files), packer.tables, packs=packer.packs)
+        if self.packer:
+            self._unpack(self.packer)
         if self.spill is None:
             return Recordings(like, ids, list(self.files), partial(_chunks, self._take_run()))
         if self.held:
@@ -92,6 +108,12 @@ class Sorter:
             )
         if samples.is_tagged and like.is_tagged:
             return self._with_numbered_tags(samples)
+        if (samples.channels, samples.is_tagged, samples.units) == (
+            like.channels,
+            like.is_tagged,
+            {},
+        ):
+            return samples.table
         spelled = (sorted(map(names.plain, s.channels)) for s in (samples, like))
         if samples.is_tagged or like.is_tagged or operator.ne(*spelled):
             raise InputError(
@@ -125,14 +147,27 @@ class Sorter:
     def _converted(self, values: np.ndarray, channel: str, unit: str, file: str) -> np.ndarray:
         return converted(values, unit, self.units[channel], f"{file}: {channel}")
 
-    def _records(self, samples: Samples) -> np.ndarray | int:
+    def _records(self, samples: Samples) -> np.ndarray:
+        """That of each run of rows."""
+        records = self.records
         if samples.ids is None:
-            return self.records.setdefault(self.owners[samples.file], len(self.records))
-        ids = pc.unique(samples.ids)
+            return np.array([records.setdefault(self.owners[samples.file], len(records))], "i4")
+        ids = samples.ids.dictionary.to_numpy(zero_copy_only=False).tolist()
         # Without times nothing says how rows of two files interleave, so their ids stay apart.
-        keys = ids.to_pylist() if samples.timed else [(samples.file, i) for i in ids.to_pylist()]
-        numbers = np.array([self.records.setdefault(key, len(self.records)) for key in keys], "i4")
-        return np.repeat(numbers[np.asarray(pc.index_in(samples.ids, ids))], samples.id_rows)
+        keys = ids if samples.timed else [(samples.file, one) for one in ids]
+        numbers = np.array([records.setdefault(key, len(records)) for key in keys], "i4")
+        return numbers[samples.ids.indices.to_numpy()]
+
+    def _unpack(self, packer: Packer) -> None:
+        self.packer = None
+        for table in packer.tables():
+            self._hold(table)
+
+    def _hold(self, table: pa.Table) -> None:
+        self.held.append(table)
+        self.held_bytes += table.nbytes
+        if self.held_bytes > RUN_BYTES:
+            self._spill_run()
 
     def _take_run(self) -> pa.Table:
         run, self.held, self.held_bytes = joined(self.held), [], 0
@@ -177,7 +212,8 @@ def _sorted(table: pa.Table) -> pa.Table:
     if pc.all(pc.or_(goes_on, pc.greater(record[1:], record[:-1])), min_count=0).as_py():
         return table
     # As np.lexsort, but several times faster: one integer holds the record and the time's rank.
-    by_time = np.argsort(time.to_numpy())
+    times = time.to_numpy()
+    by_time = np.arange(len(table)) if (times[1:] >= times[:-1]).all() else np.argsort(times)
     keys = (record.to_numpy()[by_time].astype(np.int64) << 32) | np.arange(len(table))
     return table.take(by_time[np.sort(keys) & 0xFFFFFFFF])
 

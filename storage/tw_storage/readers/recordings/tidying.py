@@ -23,6 +23,8 @@ def tidied(recordings: Recordings, zone: str | None) -> Recordings:
     like = recordings.like
     if zone and not like.is_dated:
         raise InputError(f"{like.file}: --timezone needs a column of dates")
+    if recordings.is_sampled and not zone:
+        return recordings
 
     def settled(table: pa.Table) -> int:
         """The rows that no later one can repeat or precede."""

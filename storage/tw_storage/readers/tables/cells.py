@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ..samples import Column
+from ..samples import Column, boundaries
 
 Kind = Literal["number", "time", "text", "list", "empty"]
 
@@ -27,6 +27,7 @@ TIME_LIKE = re.compile(
 MEANT_AS_NUMBER = (
     NUMBER.pattern + r"|^[-+−($€£]*\s?\d[\d.,'\s\x{a0}\x{202f}]*(e[-+]?\d+)?([-)%]| \D{1,6})?$"
 )
+TOTALS = r"(?i)^\s*(grand )?totals?:?\s*$"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Cells:
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
         table = pa.table(list(map(_plain, table.columns)), table.column_names)
-        return cls(file, table, first_row + np.arange(len(table)))
+        return cls(file, table, np.arange(first_row, first_row + len(table)))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -212,6 +213,8 @@ def is_blank(column: Column) -> np.ndarray:
 
 def changes(column: Column) -> np.ndarray:
     """The rows that differ from the one before. Two missing values are alike."""
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return boundaries(np.asarray(column))[1:-1]
     missing = np.asarray(pc.is_null(column, nan_is_null=True))
     differs = np.asarray(pc.not_equal(column[1:], column[:-1]).fill_null(True))
     return np.flatnonzero(differs & ~(missing[1:] & missing[:-1])) + 1

@@ -25,6 +25,8 @@ from .cells import (
 from .times import CLOCK, ISO, has_offset, spelling_of, to_dates, to_times, to_wall_clock
 
 COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
+CODE = r"^(0\d|\d{16})"
+"""As numbers, 007 would lose its zeros and a long serial number its last digits."""
 
 Block = Callable[[], Cells]
 """Reads some rows, wherever it is called."""
@@ -126,8 +128,7 @@ def _type_of(column: Column, time_format: str | None) -> str:
         except (InputError, ValueError):
             return "text"
         return "text" if spelling == CLOCK else spelling
-    # As numbers, 007 would lose its zeros and a long serial number its last digits.
-    is_code = share_matching(cells, r"^(0\d|\d{16})") > 0
+    is_code = share_matching(cells, CODE) > 0
     return "number" if share_matching(cells, NUMBER.pattern) == 1 and not is_code else "text"
 
 

@@ -6,6 +6,7 @@ from functools import partial, reduce
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,7 +16,7 @@ from ...options import UNCUT, ReadOptions
 from ...parallel import Run
 from .. import names
 from ..pieces import Facts, Piece, dense_piece, numbered_channels, ragged_pieces, repeated
-from ..samples import Samples
+from ..samples import Samples, boundaries
 from .cells import Cells, changes, to_numbers
 from .columns import Block, Table
 from .infer.layout import Layout
@@ -31,7 +32,7 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
     plan = plan_table(table, first, options)
     later = chain.from_iterable(run(partial(_read_block, plan), blocks))
     samples, unseen = 0, dict.fromkeys(plan.layout.chosen_tags)
-    for part in chain(_parts(plan, first), later):
+    for part in chain(parts_of(plan, first), later):
         if isinstance(part, Piece):
             part = replace(part, expected=table.rows, units=plan.units)
         elif unseen:
@@ -48,10 +49,10 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
 
 def _read_block(plan: TablePlan, block: Block) -> Sequence[Piece | Samples]:
     cells = block()
-    return _parts(plan, cells) if len(cells) else []
+    return parts_of(plan, cells) if len(cells) else []
 
 
-def _parts(plan: TablePlan, cells: Cells) -> Sequence[Piece | Samples]:
+def parts_of(plan: TablePlan, cells: Cells) -> Sequence[Piece | Samples]:
     cells = replace(cells, missing=plan.missing)
     if plan.layout.form == "wide":
         return _wide(plan, cells)
@@ -149,17 +150,26 @@ def _long(plan: TablePlan, cells: Cells) -> list[Samples]:
         doubtful=plan.doubtful,
     )
     if layout.ids:
-        # Rows mostly come in runs of one id, which is then spelled once.
         runs = np.append(0, reduce(np.union1d, (changes(cells.table[n]) for n in layout.ids)))
-        firsts = replace(
-            cells, table=cells.table.select(layout.ids).take(runs), rows=cells.rows[runs]
-        )
-        samples = replace(
-            samples, ids=firsts.ids(layout.ids), id_rows=np.diff(runs, append=len(cells))
-        )
+        ids = _ids(replace(cells, table=cells.table.select(layout.ids)), runs)
+        samples = replace(samples, ids=ids, id_rows=np.diff(runs, append=len(cells)))
     if layout.tag:
         return [_tagged(samples, layout, cells)]
     return [samples.by_column() if layout.form == "columns" else samples]
+
+
+def _ids(cells: Cells, rows: np.ndarray) -> pa.DictionaryArray:
+    """Those of some rows, each spelled only once. `cells` has just the columns of the id."""
+    columns = (cells.table if len(rows) == len(cells) else cells.table.take(rows)).columns
+    first, *others = (column.combine_chunks().dictionary_encode("encode") for column in columns)
+    codes = first.indices.to_numpy()
+    for own in others:
+        codes = pd.factorize(codes * np.int64(len(own.dictionary)) + own.indices.to_numpy())[0]
+    # Codes count up as ids first appear.
+    firsts = rows[boundaries(np.maximum.accumulate(codes))[:-1]]
+    distinct = replace(cells, table=cells.table.take(firsts), rows=cells.rows[firsts])
+    spelled = pa.chunked_array(distinct.ids(cells.table.column_names)).combine_chunks()
+    return pa.DictionaryArray.from_arrays(codes, spelled)
 
 
 def _tagged(samples: Samples, layout: Layout, cells: Cells) -> Samples:

@@ -16,6 +16,8 @@ from .cells import Column, is_text, present, share_matching, shown, to_numbers
 
 ISO = "ISO8601"
 CLOCK = "clock"
+ISO_LIKE = r"^\d{4}-\d\d"
+CLOCK_LIKE = r"^\d+:\d\d(:\d\d(\.\d+)?)?$"
 OFFSET = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 
 
@@ -94,9 +96,9 @@ def to_wall_clock(cells: Column, spelling: str | None) -> np.ndarray:
 
 
 def _guesses(text: str) -> list[str]:
-    if re.match(r"\d{4}-\d\d", text):
+    if re.match(ISO_LIKE, text):
         return [ISO]
-    if re.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?", text):
+    if re.match(CLOCK_LIKE, text):
         return [CLOCK]
     if re.match(r"\d{4}", text):
         orders = [False]

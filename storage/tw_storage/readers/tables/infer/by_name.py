@@ -34,12 +34,10 @@ def complete(layout: Layout, columns: Unassigned) -> None:
     if may_have_tags and "channel_column" not in layout.stated:
         layout.tag = columns.take(tags.named_tag(columns, layout.signal or _measured(columns)))
     if layout.chosen_tags and not layout.tag:
-        names.resolve(
-            layout.chosen_tags, columns.cells.table.column_names, columns.cells.file, "--signal"
-        )
+        names.resolve(layout.chosen_tags, columns.names, columns.file, "--signal")
 
     numeric = {*numbered, *_measured(columns)}
-    signal = layout.signal or [name for name in columns.cells.table.column_names if name in numeric]
+    signal = layout.signal or [name for name in columns.names if name in numeric]
     # A few numbered names among many others, such as pm10 and pm25, are no samples.
     if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
         groups = {}
@@ -142,6 +140,8 @@ def _form_by_values(
 
 def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bool) -> Form | None:
     """The time may be each sample's, or the date of a whole series."""
+    if few and not prefixes:
+        return "long"
     ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
     # T1, T2 and T3 may well be temperatures.
     is_doubtful = few and prefixes <= {"t", "h", "d"} and (ids_repeat or not layout.ids)
@@ -209,8 +209,7 @@ def _time(columns: Unassigned) -> list[str]:
     if sub_frame and (frame := names.first_named(times, ["frame"])):
         return [frame, sub_frame]
     dates = [name for name in times if columns.kind(name) == "time"]
-    clocks = list(filter(columns.cells.is_clock, dates))
-    if len(dates) == 2 and len(clocks) == 1:
+    if len(dates) == 2 and len(clocks := list(filter(columns.cells.is_clock, dates))) == 1:
         return [*(name for name in dates if name not in clocks), *clocks]
     return times[:1]
 
@@ -228,7 +227,7 @@ def _id(columns: Unassigned, time: list[str]) -> list[str]:
                 "give --id-column once for each column of the id"
             )
         return sorted(finest, key=lambda name: not names.plain(name).endswith("_id"))[:1]
-    if not varying and time and columns.repeats(time):
+    if not varying and time and (entities or columns.of_kind("text")) and columns.repeats(time):
         texts = [name for name in columns.of_kind("text") if columns.distinct([name]) > 1]
         return texts if len(texts) == 1 else []
     return varying or [name for name in entities if names.plain(name).endswith("_id")][:1]

@@ -31,12 +31,14 @@ class TablePlan:
     """(1, time), where a wide table's names give them."""
     needs_wall_clock: bool
     is_one_series: bool
+    rests_on_values: bool
+    """Whether other rows might give another layout, though their cells were of the same kinds."""
 
 
 def plan_table(table: Table, first: Cells, options: ReadOptions) -> TablePlan:
     missing = tuple(map(str, options.missing))
     first = replace(first, missing=missing)
-    layout = _layout(table, Unassigned(first[:SAMPLE_ROWS]), options)
+    layout, rests_on_values = find_layout(table, first, options)
     times = None
     if layout.form == "wide" and table.header:
         times = _order_by_header_times(table.name, layout, options.time_format)
@@ -55,10 +57,13 @@ def plan_table(table: Table, first: Cells, options: ReadOptions) -> TablePlan:
         times,
         needs_wall_clock=bool(layout.time and options.period),
         is_one_series=layout.form == "long" and not (layout.ids or layout.tag or options.is_cut),
+        rests_on_values=rests_on_values,
     )
 
 
-def _layout(table: Table, columns: Unassigned, options: ReadOptions) -> Layout:
+def find_layout(table: Table, first: Cells, options: ReadOptions) -> tuple[Layout, bool]:
+    """The layout, and whether it rests on the values of cells."""
+    columns = Unassigned(first[:SAMPLE_ROWS])
     layout = Layout.asked(columns, options)
     layout.form = layout.form or ("long" if table.is_recording else None)
     if table.header:
@@ -73,7 +78,7 @@ def _layout(table: Table, columns: Unassigned, options: ReadOptions) -> Layout:
         options.refuse(table.name, "a table with a series a row", "timezone", "channel_column")
     if layout.form == "list" and options.layout in ("long", "columns"):
         options.refuse(table.name, "columns of lists", "layout")
-    return layout
+    return layout, columns.saw_values
 
 
 def _doubtful(layout: Layout, table: Table) -> tuple[str, ...]:

@@ -16,10 +16,19 @@ class Unassigned:
     """`left` holds the columns that have no role yet."""
 
     def __init__(self, cells: Cells) -> None:
-        self.cells = cells
+        self._cells = cells
+        self.file: str = cells.file
+        self.names: list[str] = cells.table.column_names
+        self.saw_values = False
+        """Whether more was asked of the cells than the kind of each column."""
         self._head = cells[:KIND_ROWS]
-        self.left = dict.fromkeys(cells.table.column_names)
+        self.left = dict.fromkeys(self.names)
         self._kinds: dict[str, Kind] = {}
+
+    @property
+    def cells(self) -> Cells:
+        self.saw_values = True
+        return self._cells
 
     def take(self, *columns: str | None) -> list[str]:
         taken = [name for name in columns if name is not None]
@@ -28,8 +37,7 @@ class Unassigned:
         return taken
 
     def take_asked(self, asked: Iterable[str | None], flag: str) -> list[str]:
-        columns = self.cells.table.column_names
-        return self.take(*names.resolve(filter(None, asked), columns, self.cells.file, flag))
+        return self.take(*names.resolve(filter(None, asked), self.names, self.file, flag))
 
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:
@@ -68,7 +76,7 @@ class Unassigned:
         return self.distinct(columns) < len(self.cells)
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.cells.file}: {problem}")
+        return InputError(f"{self.file}: {problem}")
 
     def unclear_layout(self) -> InputError:
         return self.error(

@@ -1,0 +1,48 @@
+"""Join the pieces of small files, since a piece costs the writer the same however small it is."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .pieces import Facts, Piece
+
+
+def shape_of(piece: Piece) -> Hashable:
+    """Pieces of one shape can be joined, and are taken or refused by a store alike."""
+    facts = piece.facts
+    types = tuple((name, column.dtype) for name, column in facts.columns.items())
+    arrays = piece.signal.dtype, piece.signal.shape[1:], piece.times.dtype
+    names = facts.layout, piece.channels, tuple(piece.units.items())
+    return names, arrays, types, facts.labels is None, piece.is_whole, piece.uneven > 0
+
+
+def merged(pieces: Sequence[Piece]) -> Piece:
+    """Pieces of one shape, with their ids, end to end."""
+    first, all_facts = pieces[0], [piece.facts for piece in pieces]
+    if len(pieces) == 1:
+        return first
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(facts, name) for facts in all_facts])
+
+    facts = Facts(
+        first.facts.layout,
+        joined("file"),
+        joined("row"),
+        joined("ids"),
+        None if first.facts.labels is None else joined("labels"),
+        {n: np.concatenate([f.columns[n] for f in all_facts]) for n in first.facts.columns},
+    )
+    counts = [len(piece.length) // len(piece.times) for piece in pieces]
+    times = np.concatenate([piece.times for piece in pieces])
+    return replace(
+        first,
+        facts=facts,
+        signal=np.concatenate([piece.signal for piece in pieces]),
+        times=times.repeat(np.repeat(counts, [len(piece.times) for piece in pieces]), axis=0),
+        is_even=all(piece.is_even for piece in pieces),
+        length=np.concatenate([piece.length for piece in pieces]),
+        counts=sum((Counter(piece.counts) for piece in pieces if piece.counts), Counter()),
+    )
