@@ -7,81 +7,66 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
 import zarr
 from zarr.codecs import BloscCodec
 
-from benchmarks.table import Row
 from tw_storage import ingest
 
-LENGTH = 128
+from .formats import FORMATS, LENGTH, Format
+from .table import Row
+
 REPEATS = 3
+SMALL_FILES = 20_000
 
 
-def rows(data: Path, series: int = 400_000) -> Iterator[Row]:
-    """Text and long tables hold a quarter of the series, since they are that much larger."""
-    signal = np.random.default_rng(0).standard_normal((series, LENGTH), np.float32).cumsum(axis=1)
-    some = signal[: series // 4]
-    cases = {
-        "array.npy": (lambda path: np.save(path, signal), np.load),
-        "wide.parquet": (lambda path: pq.write_table(wide(signal), path), pq.read_table),
-        "lists.parquet": (lambda path: pq.write_table(lists(signal), path), pq.read_table),
-        "long.parquet": (lambda path: pq.write_table(long(some), path), pq.read_table),
-        "wide.csv": (lambda path: pyarrow.csv.write_csv(wide(some), path), pyarrow.csv.read_csv),
-        "long.csv": (lambda path: pyarrow.csv.write_csv(long(some), path), pyarrow.csv.read_csv),
-    }
-    for name, (write, read) in cases.items():
+def rows(data: Path) -> Iterator[Row]:
+    most = max(kind.series for kind in FORMATS.values())
+    signal = np.random.default_rng(0).standard_normal((most, LENGTH), np.float32).cumsum(axis=1)
+    for name, kind in FORMATS.items():
         with tempfile.TemporaryDirectory() as folder:
-            write(path := Path(folder, name))
-            yield compare(path, read)
+            kind.write(path := Path(folder, name), signal[: kind.series])
+            yield compare(path, kind)
+    for ending, write in {".csv": write_samples, ".npy": np.save}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for number, series in enumerate(signal[:SMALL_FILES]):
+                write(Path(folder, f"{number}{ending}"), series)
+            yield small_files(Path(folder), ending)
 
 
-def compare(path: Path, read: Callable[[Path], np.ndarray | pa.Table]) -> Row:
+def compare(path: Path, kind: Format) -> Row:
     out = path.with_name("out.zarr")
     ours, floor = [], []
     for _ in range(REPEATS):
-        floor.append(seconds(lambda: plain_write(as_signal(read(path)), out), out))
-        ours.append(seconds(lambda: ingest(path, out), out))
-    detail = f"{min(ours):.2f} s against {min(floor):.2f} s for {path.stat().st_size / 1e6:.0f} MB"
-    return Row(
-        f"ingest / (read + Zarr write), {path.name}", min(ours) / min(floor), detail, ("<=", 2)
+        floor.append(seconds(lambda: plain_write(kind.read(path), out), out))
+        ours.append(seconds(lambda: ingest(path, out, kind.options), out))
+    (wall, cpu), (least_wall, least_cpu) = np.min(ours, axis=0), np.min(floor, axis=0)
+    detail = (
+        f"{wall:.2f} s against {least_wall:.2f} s; in CPU time {cpu:.2f} against {least_cpu:.2f}"
     )
+    return Row(f"ingest / (read + Zarr write), {path.name}", wall / least_wall, detail, ("<=", 2))
 
 
-def seconds(job: Callable[[], object], out: Path) -> float:
-    start = time.perf_counter()
+def small_files(folder: Path, ending: str) -> Row:
+    out = folder / "out.zarr"
+    wall, cpu = seconds(lambda: ingest(folder, out), out)
+    detail = f"{SMALL_FILES:,} files of one series in {wall:.1f} s, {cpu:.1f} s of CPU time"
+    return Row(f"ingest: small {ending} files a second", SMALL_FILES / wall, detail, (">=", 2000))
+
+
+def write_samples(path: Path, series: np.ndarray) -> None:
+    lines = (f"{step},{value:.5f}\n" for step, value in enumerate(series.tolist()))
+    path.write_text("time,value\n" + "".join(lines))
+
+
+def seconds(job: Callable[[], object], out: Path) -> tuple[float, float]:
+    """By the wall clock, and in CPU time."""
+    wall, cpu = time.perf_counter(), time.process_time()
     job()
-    elapsed = time.perf_counter() - start
+    elapsed = time.perf_counter() - wall, time.process_time() - cpu
     shutil.rmtree(out)
     return elapsed
 
 
 def plain_write(signal: np.ndarray, out: Path) -> None:
     codec = BloscCodec(cname="lz4", shuffle="shuffle")
-    zarr.create_array(out, data=signal, chunks=(8192, LENGTH), compressors=codec)
-
-
-def as_signal(data: np.ndarray | pa.Table) -> np.ndarray:
-    if isinstance(data, np.ndarray):
-        return data
-    if "value" in data.column_names:
-        return data["value"].to_numpy().reshape(-1, LENGTH)
-    if "values" in data.column_names:
-        return data["values"].combine_chunks().flatten().to_numpy().reshape(-1, LENGTH)
-    return np.concatenate([batch.to_tensor() for batch in data.to_batches()])
-
-
-def wide(signal: np.ndarray) -> pa.Table:
-    return pa.table({f"t{step}": column for step, column in enumerate(signal.T)})
-
-
-def lists(signal: np.ndarray) -> pa.Table:
-    offsets = np.arange(0, signal.size + 1, LENGTH, dtype=np.int32)
-    return pa.table({"values": pa.ListArray.from_arrays(offsets, signal.ravel())})
-
-
-def long(signal: np.ndarray) -> pa.Table:
-    ids, steps = np.indices(signal.shape).reshape(2, -1)
-    return pa.table({"id": ids, "time": steps, "value": signal.ravel()})
+    zarr.create_array(out, data=signal, chunks=(8192, signal.shape[1]), compressors=codec)
