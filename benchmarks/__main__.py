@@ -7,6 +7,9 @@ from pathlib import Path
 from .table import HEADER
 
 SECTIONS = (
+    "marks",
+    "mark_peers",
+    "populations",
     "accuracy",
     "landmarks",
     "speed",
@@ -21,7 +24,10 @@ SECTIONS = (
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "sections", nargs="*", default=SECTIONS, help=f"{' '.join(SECTIONS)}, faults or restart"
+    "sections",
+    nargs="*",
+    default=SECTIONS,
+    help=f"{' '.join(SECTIONS)}, ablation, faults or restart",
 )
 parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
 

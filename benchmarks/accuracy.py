@@ -1,4 +1,4 @@
-"""Nearest-centroid accuracy and clustering on public data sets, with the default settings."""
+"""Nearest-centroid accuracy and clustering on public data sets, with `classify=True`."""
 
 import time
 from collections.abc import Iterator
@@ -11,11 +11,10 @@ from sklearn.metrics import adjusted_rand_score
 from tw_model import ResNetTW
 from tw_storage import read_series
 
-from .cores import on_each_core
-from .dtw import dba
+from .cores import SEEDS, on_each_core
+from .dtw import dba, stretch
 from .table import Row
 
-SEEDS = (0, 1, 2)
 N_CLUSTERED = 10
 
 
@@ -93,7 +92,7 @@ def fit(folder: Path, seed: int, objective: str) -> tuple[float, float]:
     """Test accuracy, and the CPU seconds of the fit."""
     train = load(folder, "TRAIN")
     start = time.process_time()
-    model = ResNetTW(random_state=seed, objective=objective).fit(*train)
+    model = ResNetTW(random_state=seed, objective=objective, classify=True).fit(*train)
     return model.score(*load(folder, "TEST")), time.process_time() - start
 
 
@@ -114,16 +113,6 @@ def centroid_accuracy(folder: Path, elastic: bool) -> float:
             [((X_test - X[labels == k].mean(0)) ** 2).sum((1, 2)) for k in classes], 1
         )
     return float(np.mean(classes[np.argmin(distances, 1)] == truth))
-
-
-def stretch(collection: list[np.ndarray], length: int) -> np.ndarray:
-    """(series, time, channel) at one length, with gaps bridged, as the peers need it."""
-
-    def one(values: np.ndarray) -> np.ndarray:
-        seen = np.flatnonzero(~np.isnan(values))
-        return np.interp(np.linspace(0, len(values) - 1, length), seen, values[seen])
-
-    return np.array([np.stack([one(channel) for channel in series], 1) for series in collection])
 
 
 def cluster(folder: Path) -> tuple[float, float]:

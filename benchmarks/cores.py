@@ -3,10 +3,13 @@
 import multiprocessing
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from typing import Any
 
 import threadpoolctl
 import torch
+
+SEEDS = (0, 1, 2)
 
 
 def use_one_core() -> None:
@@ -14,7 +17,11 @@ def use_one_core() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
-def on_each_core(function: Callable[..., Any], jobs: Iterable[tuple]) -> list:
+@cache
+def _pool() -> ProcessPoolExecutor:
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(mp_context=context, initializer=use_one_core) as pool:
-        return list(pool.map(function, *zip(*jobs, strict=True)))
+    return ProcessPoolExecutor(mp_context=context, initializer=use_one_core)
+
+
+def on_each_core(function: Callable[..., Any], jobs: Iterable[tuple]) -> list:
+    return list(_pool().map(function, *zip(*jobs, strict=True)))

@@ -4,12 +4,12 @@ import numpy as np
 from dtaidistance import dtw, dtw_barycenter, dtw_ndim
 
 
-def dba(series: np.ndarray, passes: int = 10) -> np.ndarray:
-    """The unbanded barycentre of (series, time, channel), from the medoid of the first few."""
+def dba(series: np.ndarray, passes: int = 10, **options: int) -> np.ndarray:
+    """The barycentre of (series, time, channel), from the medoid of the first few."""
     series = np.ascontiguousarray(series, dtype=float)
     first = series[:16]
     costs = [sum(dtw_ndim.distance_fast(a, b, use_pruning=False) for b in first) for a in first]
-    return _average(series, first[np.argmin(costs)], max_it=passes)
+    return _average(series, first[np.argmin(costs)], max_it=passes, **options)
 
 
 def banded_pass(series: np.ndarray) -> None:
@@ -32,3 +32,13 @@ def dtw_warps(template: np.ndarray, series: np.ndarray) -> np.ndarray:
         in_template, in_series = np.array(dtw.warping_path_fast(template, one)).T
         warps.append(np.bincount(in_template, in_series) / np.bincount(in_template))
     return np.array(warps) / (series.shape[1] - 1)
+
+
+def stretch(collection: list[np.ndarray], length: int) -> np.ndarray:
+    """(series, time, channel) at one length, with gaps bridged, as the peers need it."""
+
+    def one(values: np.ndarray) -> np.ndarray:
+        seen = np.flatnonzero(~np.isnan(values))
+        return np.interp(np.linspace(0, len(values) - 1, length), seen, values[seen])
+
+    return np.array([np.stack([one(channel) for channel in series], 1) for series in collection])

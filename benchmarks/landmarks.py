@@ -2,39 +2,46 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import wfdb
 
 from tw_model import ResNetTW
 
-from .cores import on_each_core
+from .cores import SEEDS, on_each_core
 from .dtw import dba, dtw_warps
 from .generated import SHAPES, Generated, generate, landmark_error
 from .table import Row
 
 NOISE = 0.12
-CASES = [
-    ("peaks", 64, "large"),
-    ("beat", 128, "mild"),
-    ("peaks", 128, "large"),
-    ("mixed", 128, "large"),
-    ("beat", 512, "large"),
-    ("mixed", 512, "mild"),
-    ("beat", 2048, "mild"),
-    ("peaks", 2048, "large"),
-]
+# The errors of release 0.1.0, clean and noisy, which no later one may exceed by more than 15%.
+CASES = {
+    ("peaks", 64, "large"): (0.1205, 0.31),
+    ("beat", 128, "mild"): (0.0907, 0.335),
+    ("peaks", 128, "large"): (0.1226, 0.287),
+    ("mixed", 128, "large"): (0.4369, 0.3869),
+    ("beat", 512, "large"): (0.1119, 0.5785),
+    ("mixed", 512, "mild"): (0.4932, 0.3966),
+    ("beat", 2048, "mild"): (0.0302, 0.3474),
+    ("peaks", 2048, "large"): (0.2571, 2.8065),
+}
 N_TRAIN, N_TEST = 1000, 200
 
 
 def rows(data: Path) -> Iterator[Row]:
-    jobs = [(*case, noise) for case in CASES for noise in (0, NOISE)]
-    ours, theirs, heights, spikes, drifts = np.transpose(on_each_core(measure, jobs))
-    for (shape, length, warp, noise), error, peer in zip(jobs, ours, theirs, strict=True):
-        name = f"landmark error / DTW's, {shape} {length} {warp} {'noisy' if noise else 'clean'}"
-        yield Row(
-            name, error / peer, f"{error:.2f} and {peer:.2f} samples", ("<=", 0.5 if noise else 1)
-        )
+    faults = []
+    for case, released in CASES.items():
+        for noise, before in zip((0, NOISE), released, strict=True):
+            jobs = [(*case, noise, seed) for seed in SEEDS]
+            error, *others = np.mean(on_each_core(measure, jobs), 0)
+            faults.append(others)
+            name = f"{' '.join(map(str, case))} {'noisy' if noise else 'clean'}"
+            yield Row(f"landmark error, {name}", error, "", ("<=", round(1.15 * before, 4)))
+            peer = dtw_error(*case, noise)
+            target = "<=", 0.5 if noise else 1
+            yield Row(f"landmark error / DTW's, {name}", error / peer, f"DTW {peer:.2f}", target)
+    heights, spikes, drifts = np.transpose(faults)
     yield Row("peak height error of the average, worst case", heights.max(), "", ("<=", 0.05))
     yield Row("largest stray value in the average / tallest peak", spikes.max(), "worst case")
     yield Row("mean warp from the identity, samples, worst case", drifts.max(), "", ("<=", 0.5))
@@ -53,24 +60,28 @@ def rows(data: Path) -> Iterator[Row]:
             )
 
 
-def measure(shape: str, length: int, warp: str, noise: float) -> tuple[float, ...]:
-    """Our landmark error and DTW's; then the average's faults in height, spikes and timing."""
-    train = generate(shape, length, warp, noise, N_TRAIN, seed=0)
-    test = generate(shape, length, warp, noise, N_TEST, seed=1)
-    model = ResNetTW().fit(train.series)
-    warps = model.warps(train.series)
-    ours = landmark_error(train, warps, test, model.warps(test.series))
+def split(*case: Any) -> tuple[Generated, Generated]:
+    return generate(*case, N_TRAIN, seed=0), generate(*case, N_TEST, seed=1)
 
+
+def measure(shape: str, length: int, warp: str, noise: float, seed: int) -> tuple[float, ...]:
+    """The landmark error; then the average's faults in height, spikes and timing."""
+    train, test = split(shape, length, warp, noise)
+    model = ResNetTW(random_state=seed).fit(train.series)
+    warps = model.warps(train.series)
+    error = landmark_error(train, warps, test, model.warps(test.series))
+    drift = np.abs(warps.mean(0, dtype=float) - np.linspace(0, 1, length)).max() * (length - 1)
+    return error, *average_faults(shape, train, model.templates_[0, 0]), drift
+
+
+def dtw_error(shape: str, length: int, warp: str, noise: float) -> float:
+    train, test = split(shape, length, warp, noise)
     # DBA costs length² per series, and a hundred series give it a settled template.
     n = 100 if length <= 512 else 40
     few = Generated(train.series[:n], train.landmarks[:n], train.template)
     template = dba(few.series[:, :, None], passes=5)[:, 0].copy()
-    theirs = landmark_error(
-        few, dtw_warps(template, few.series), test, dtw_warps(template, test.series)
-    )
-
-    drift = np.abs(warps.mean(0, dtype=float) - np.linspace(0, 1, length)).max() * (length - 1)
-    return ours, theirs, *average_faults(shape, train, model.templates_[0, 0]), drift
+    warps = dtw_warps(template, few.series), dtw_warps(template, test.series)
+    return landmark_error(few, warps[0], test, warps[1])
 
 
 def average_faults(shape: str, truth: Generated, average: np.ndarray) -> tuple[float, float]:

@@ -2,6 +2,7 @@ from .aligner import Alignment as Alignment
 from .data.collection import Collection as Collection
 from .data.marks import Marks as Marks
 from .data.prepare import STATUSES as STATUSES
+from .device import count_gpus as count_gpus
 from .estimator import ResNetTW as ResNetTW
 from .registration.pairwise import align_pair as align_pair
 from .settings import Settings as Settings

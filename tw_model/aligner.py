@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .data import prepare
 from .data.units import Limits
+from .kernels import linear
 from .likeness import Likeness
 from .network.architecture import Architecture
 from .network.blocks import Network
@@ -69,10 +70,9 @@ class Aligner(nn.Module):
         # The largest of each of the `scores` at which a series still fits.
         self.register_buffer("fences", torch.full((3,), torch.inf))
 
-    def widen(self) -> None:
-        """Take the untrained network for series of many shapes."""
-        self.shape = self.shape.widened()
-        self.network = Network(self.shape)
+    def rebuild(self, shape: Architecture) -> None:
+        """Take an untrained network of another size."""
+        self.shape, self.network = shape, Network(shape)
 
     @property
     def device(self) -> torch.device:
@@ -105,7 +105,7 @@ class Aligner(nn.Module):
     ) -> tuple[list[Tensor], Tensor]:
         """The warps after each of the last `n_last` blocks, and each series' status."""
         status, stages = self.status(signal), self.knots(signal, lengths)[-n_last:]
-        warps = [limit(knots @ self.expansion, self.max_shift) for knots in stages]
+        warps = [limit(linear(knots, self.expansion.T), self.max_shift) for knots in stages]
         if status.any():
             for warp in warps:
                 warp[_shapeless(status)] = identity(self.shape.length, warp)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from os import PathLike
 from typing import Any, Literal, Self
@@ -17,12 +18,14 @@ from torch import Tensor
 
 from . import persistence
 from .aligner import Aligner, Alignment
-from .data.batching import CPU, map_batches, to_tensor
+from .data.batching import map_batches, to_tensor
 from .data.collection import Collection, InMemory, is_held_out
 from .data.labels import encode_labels, to_json
 from .data.marks import Marks
 from .data.prepare import OK, STATUSES, diagnose
 from .data.series import Series, observed_lengths
+from .device import CPU, choose_device, full_precision
+from .kernels import interpolate
 from .network.architecture import Architecture
 from .recipe import Recipe
 from .settings import Settings
@@ -30,7 +33,7 @@ from .training import calibration, parallel
 from .training.checkpoint import Checkpoint
 from .training.loop import Training
 from .training.reading import BlockReader
-from .warps import identity, interpolate, invert
+from .warps import identity, invert
 
 CHECKPOINT_STEPS = 250
 # Fitted attributes that model.json holds as they are.
@@ -114,6 +117,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             self.classes_ = np.arange(self.n_clusters) if self.n_clusters else labels
         return self._seal()
 
+    @full_precision()
     def fit_collection(
         self,
         collection: Collection,
@@ -128,7 +132,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         Under torch.distributed, every worker calls this and ends with the same model. Bytes that
         were passed to `save_checkpoint` resume the run when given as `checkpoint`.
         """
-        settings, device = self._settings(), self._device()
+        settings, device = self._settings(), choose_device(self.device)
         resumed = Checkpoint.from_bytes(checkpoint) if checkpoint else None
         seed = parallel.from_first_worker(
             lambda: int(check_random_state(self.random_state).randint(2**31))
@@ -282,6 +286,13 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             setattr(model, f"{name}_", description[name])
         return model
 
+    def __getstate__(self) -> dict[str, Any]:
+        """On the CPU, so that a model fitted on a GPU unpickles without one."""
+        state = dict(super().__getstate__())
+        if "aligner_" in state and self.aligner_.device != CPU:
+            state["aligner_"] = deepcopy(self.aligner_).cpu()
+        return state
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
@@ -321,15 +332,6 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"The reference has no shape to align to: {STATUSES[status]}.")
         return to_tensor(values[:, :, :length])
 
-    def _device(self) -> torch.device:
-        if self.device == "cpu" or (self.device == "auto" and not torch.cuda.is_available()):
-            return CPU
-        if not torch.cuda.is_available():
-            raise ValueError(f"device={self.device!r}, but torch finds no CUDA device.")
-        if self.device in ("auto", "cuda"):
-            return torch.device("cuda", torch.cuda.current_device())
-        return torch.device(self.device)
-
     def _parse(self, X: Any) -> Series:
         if not hasattr(self, "aligner_"):
             raise NotFittedError("Call fit or load before using this ResNetTW.")
@@ -351,7 +353,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
                 return [np.maximum(lengths[rows], self.window_ * self.fixed_window)]
             return [series.widths(rows) if self.fixed_window else observed_lengths(signal)]
 
-        device = self._device()
+        device = choose_device(self.device)
         if self.aligner_.device != device:
             self.aligner_.to(device)
         return map_batches(function, series, lengths_of, self.template_length_, device)

@@ -75,5 +75,9 @@ def _upgrade_version_1(description: dict[str, Any], tensors: dict[str, Tensor]) 
     tensors["fences"] = torch.tensor([*fences, torch.inf])
     n_classes, n_channels, _ = tensors["templates"].shape
     blank = Aligner(Architecture(**description["architecture"]), n_channels, n_classes)
+    # It read features filter by filter in every block but the first.
+    for index in range(1, len(blank.shape.pooling)):
+        name = f"network.blocks.{index}.read.weight"
+        tensors[name] = tensors[name].unflatten(1, (blank.shape.filters, -1)).mT.flatten(1)
     for name in "balance", "limits", "likeness.means", "likeness.variances":
         tensors[name] = blank.get_buffer(name)

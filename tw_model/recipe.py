@@ -10,6 +10,9 @@ class Search:
     points: int = 80
     """Series and templates are compared at this many points."""
     rounds: int = 10
+    gentle_rounds: int = 3
+    gentle_evidence: tuple[float, float] = (0.5, 0.1)
+    """In the first rounds, the share of its weight that activity gets, and each signed feature."""
     n_fitted: int = 640
     """Series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)
@@ -126,6 +129,9 @@ class Optimisation:
     warm_up: float = 0.03
     cool_down: float = 0.6
     """Fractions of the run in which the rates rise from zero, and fall to it."""
+    converged: float = 1.0
+    last_steps: int = 400
+    """Once simple series' typical error is below that many samples, the rates fall over these."""
     reach: float = 0.03
     """The furthest that an output of one moves a knot, as a fraction of the series."""
 

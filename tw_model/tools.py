@@ -7,8 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 
 from .data import prepare
-from .data.batching import CPU, map_batches
+from .data.batching import map_batches
 from .data.series import Series, observed_lengths
+from .device import CPU
 from .warps import identity, invert
 
 

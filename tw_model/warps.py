@@ -4,13 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-
-def interpolate(values: Tensor, times: Tensor) -> Tensor:
-    """Read `values` (batch, channel, time) at `times` (batch, n); beyond [0, 1] the ends hold."""
-    # grid_sample is torch's one fused interpolation. In an image one pixel high the second
-    # coordinate is immaterial, so the first, 2·times − 1, can stand in for it without a copy.
-    grid = torch.rsub(times, -1, alpha=-2).reshape(-1, 1, times.shape[1], 1).expand(-1, -1, -1, 2)
-    return F.grid_sample(values.unsqueeze(2), grid, "bilinear", "border", True).squeeze(2)
+from .kernels import interpolate
 
 
 def identity(n_knots: int, like: Tensor) -> Tensor:

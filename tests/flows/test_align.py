@@ -186,7 +186,7 @@ def test_ignored_labels_stay_as_a_column(inputs, tmp_path):
 
 
 def test_each_local_worker_takes_its_own_gpu(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("tw_model.device.usable_gpus", lambda: 2)
     devices = [align_task.worker_device("auto", name) for name in (0, 1, 2, "tcp://host:1")]
     assert devices == ["cuda:0", "cuda:1", "cuda:0", "cuda:0"]
     assert [align_task.worker_device(device, 0) for device in ("cpu", "cuda:1")] == [

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.generated import generate, labelled_shapes, landmark_error, subjects
 from tw_model import STATUSES, ResNetTW, align_pair
+from tw_model.recipe import Recipe
 
 quick = settings(max_examples=15, deadline=None, derandomize=True)
 gains = st.integers(-25, 25).map(lambda exponent: 3.0 * 10.0**exponent)
@@ -133,3 +134,8 @@ def test_no_sample_moves_further_than_max_shift(peaks, max_shift, tmp_path):
     warps = ResNetTW.load(tmp_path).warps(peaks.series)
     assert np.abs(warps * 95 - np.arange(96)).max() == pytest.approx(max_shift, abs=1e-4)
     assert (np.diff(warps) > 0).all()
+
+
+def test_a_default_fit_stops_once_simple_series_are_learned(peaks):
+    steps = ResNetTW().fit(peaks.series[:60]).history_["step"]
+    assert steps[-1] < Recipe().optimisation.steps / 2

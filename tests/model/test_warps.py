@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from tw_model import invert_warps
 from tw_model.aligner import Aligner
+from tw_model.kernels import interpolate
 from tw_model.network.architecture import Architecture
-from tw_model.warps import basis, compose, from_slopes, identity, interpolate, invert
+from tw_model.warps import basis, compose, from_slopes, identity, invert
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -29,7 +30,7 @@ def test_any_weights_give_increasing_invertible_warps(length, channels, magnitud
     torch.manual_seed(seed)
     aligner = Aligner(Architecture.for_series(channels, length, False), channels, 1)
     if wide:
-        aligner.widen()
+        aligner.rebuild(aligner.shape.widened())
     for weight in aligner.requires_grad_(False).network.blocks.parameters():
         weight.normal_(0, magnitude ** (1 / weight.ndim**2))
     aligner.network.embedding.kernel.normal_(0, magnitude)

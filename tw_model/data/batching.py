@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..device import CPU, full_precision
 from .series import Series
 
-CPU = torch.device("cpu")
 # Samples per batch: enough to hide the cost of each call, and on a CPU few enough to stay in cache.
-BATCH_SAMPLES = {"cpu": 2**19, "cuda": 2**23}
+BATCH_SAMPLES = {"cpu": 2**20, "cuda": 2**23}
 
 # glibc returns freed memory to the system between batches, and faulting it in again costs a fifth
 # of the time. Once one large block has been freed, it keeps twice that much at hand.
@@ -23,6 +23,7 @@ def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
 
 
 @torch.inference_mode()
+@full_precision()
 def map_batches(
     function: Callable[..., Sequence[Tensor]],
     series: Series,

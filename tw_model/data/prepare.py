@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ..warps import identity, interpolate
+from ..kernels import gather, interpolate
+from ..warps import identity
 from .units import Limits
 
 STATUSES = ("ok", "constant", "one_sample", "all_missing", "infinite", "out_of_range")
@@ -46,13 +47,13 @@ def diagnose(signal: Tensor, limits: Limits | None = None) -> Tensor:
 def normalise(series: Tensor, balance: Tensor | None = None) -> Tensor:
     """Each channel at a mean of zero and over its `balance`, then each series at a power of one."""
     # In the series' own precision: a small float64 signal may sit on a huge offset.
-    centred = series - series.mean(2, keepdim=True)
-    if balance is not None:
-        centred /= balance.to(series.dtype)
-    flat, tiny = centred.flatten(1), torch.finfo(series.dtype).tiny
-    # The largest value first, so that no square overflows or vanishes.
-    flat = flat.div_(flat.abs().amax(1, keepdim=True).add_(tiny)).float()
-    size = torch.linalg.vector_norm(flat, dim=1, keepdim=True).clamp_(min=1)
+    means, precision = series.mean(2, keepdim=True), torch.finfo(series.dtype)
+    centred, units = series - means, 1 if balance is None else balance.to(series.dtype)
+    # To about one first, so that no square overflows or vanishes.
+    heights = centred.amax(2, keepdim=True).abs_() + precision.eps * means.abs_()
+    largest = (heights / units).amax(1, keepdim=True)
+    flat = centred.div_((largest * units).clamp_(min=precision.tiny)).flatten(1).float()
+    size = torch.linalg.vector_norm(flat, dim=1, keepdim=True).clamp_(min=1e-9)
     return flat.mul_(flat.shape[1] ** 0.5 / size).view(series.shape)
 
 
@@ -72,20 +73,10 @@ def channel_balance(spreads: Tensor) -> Tensor:
 def sample(signal: Tensor, lengths: Tensor, warp: Tensor, *, free_ends: bool = False) -> Tensor:
     """signal∘warp, where each series spans [0, 1] over its own length."""
     warp = warp.type_as(signal)
-    inside = warp.clamp(0, 1) if free_ends else warp
-    if int(lengths.min()) == signal.shape[2] and math.isfinite(signal.sum()):
-        values = interpolate(signal, inside.expand(len(signal), -1))
-    else:
-        # A whole position must read one sample alone, or NaN would spread from its neighbour.
-        position = (inside * (lengths[:, None] - 1).clamp(min=0))[:, None]
-        below, above = _gather(signal, position), _gather(signal, position.ceil())
-        values = below.lerp_(above, position.frac_())
-    return values.masked_fill_((warp != inside)[:, None], torch.nan) if free_ends else values
-
-
-def _gather(signal: Tensor, position: Tensor) -> Tensor:
-    # Two casts, because CPUs vectorise these and not the direct one.
-    return signal.gather(2, position.int().long().expand(-1, signal.shape[1], -1))
+    values = interpolate(signal, warp, lengths)
+    if free_ends:
+        values.masked_fill_(((warp < 0) | (warp > 1))[:, None], torch.nan)
+    return values
 
 
 def resample(signal: Tensor, lengths: Tensor, length: int) -> Tensor:
@@ -106,7 +97,7 @@ def fill_gaps(signal: Tensor) -> Tensor:
     before = (time + hole).nan_to_num_(-1).cummax(2).values
     after = (time + hole).nan_to_num_(2 * length).flip(2).cummin(2).values.flip(2)
     weight = (time - before) / (after - before).clamp_(min=1)
-    left = _gather(signal, before.clamp(min=0))
-    right = _gather(signal, after.clamp(max=length - 1))
+    left = gather(signal, before.clamp(min=0))
+    right = gather(signal, after.clamp(max=length - 1))
     left, right = left.where(before >= 0, right), right.where(after < length, left)
     return torch.lerp(left, right, weight).nan_to_num_(0)

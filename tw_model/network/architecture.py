@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 MAX_MIXES = 4
+# In samples.
+VERY_SHORT, SHORT = 48, 160
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,26 @@ class Architecture:
             halvings=(0, 0) if length < 96 else (1, 0) if length <= 224 else (2, 1),
         )
 
+    def narrowed(self) -> "Architecture":
+        """For series of one shape. Short ones lose no accuracy to a smaller network."""
+        if self.length <= VERY_SHORT:
+            stride = max(1, self.length // 8)
+            return replace(self, width=32, filters=8, stride=stride, pooling=(1,), halvings=(0,))
+        return replace(self, width=48, filters=8) if self.length <= SHORT else self
+
     def widened(self) -> "Architecture":
         """For series of many shapes: a deeper embedding, which every block reads."""
-        stride = max(1, min(self.length // 24, 4), round(self.length / 60))
-        # A long series has detail that falls between the embedding's points.
-        halvings = self.halvings[-1:] if stride > 8 else ()
+        # Short series get fewer points and smaller states, to stay well ahead of DTW in speed.
+        short = self.length <= SHORT
+        stride = max(1, self.length // 21) if short else max(4, round(self.length / 60))
         return replace(
             self,
-            width=64,
+            width=48 if short else 64,
             filters=16,
             stride=stride,
-            pooling=(2, 1, 1) if self.length // stride > 8 else (1, 1, 1),
-            halvings=halvings,
+            pooling=(1, 1, 1),
+            # A long series has detail that falls between the embedding's points.
+            halvings=self.halvings[-1:] if stride > 8 else (),
             dilations=(1, 2),
             compressed=True,
         )

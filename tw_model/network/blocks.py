@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ..warps import basis, interpolate
+from ..kernels import interpolate, linear
+from ..warps import basis
 from .architecture import Architecture
 from .embedding import Embedding, Grid
 from .velocity import Field, Flow, advance
@@ -13,31 +14,33 @@ class Block(nn.Module):
     """Looks at one level of the embedding, updates the hidden state, and projects it to a field."""
 
     locate: Tensor
+    origin: Tensor
 
     def __init__(self, shape: Architecture, channels: int, points: int, grid: Grid) -> None:
         super().__init__()
-        self.cells = shape.cells
+        self.cells, self.by_point = shape.cells, grid.by_point
         self.read = nn.Linear(channels * points, shape.width)
         self.mix = nn.Linear(shape.width, shape.width)
         self.project = nn.Linear(shape.width, shape.cells + 2 * shape.free_ends)
         # From a warp's knots to where, between the level's own ends, each of its points is sent.
         last, span = shape.length - 1, grid.step * max(1, points - 1)
         times = ((grid.first + grid.step * torch.arange(points)) / last).clamp(max=1)
-        self.register_buffer("locate", basis(shape.cells, times) * last / span, persistent=False)
-        self.origin = grid.first / span
+        locate = basis(shape.cells, times).T.contiguous() * last / span
+        self.register_buffer("locate", locate, persistent=False)
+        self.register_buffer("origin", torch.full((points,), -grid.first / span), persistent=False)
 
     def forward(self, level: Tensor, so_far: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Field]:
         """`so_far` is the warp and the hidden state after the block before."""
-        if so_far is None:
-            # Point by point, which is how the embedding lies in memory.
-            state = self.read(level.mT.flatten(1)).relu_()
-        else:
-            warp, state = so_far
+        if so_far is not None:
             # Detach the sampling positions: near narrow peaks their gradient is noise.
-            times = (warp.detach() @ self.locate).sub_(self.origin)
-            state = state + self.read(interpolate(level, times).flatten(1)).relu_()
-        state = state + self.mix(state).relu_()
-        return state, Field.from_output(self.project(state), self.cells)
+            level = interpolate(level, linear(so_far[0].detach(), self.locate, self.origin))
+        inputs = (level.mT if self.by_point else level).flatten(1)
+        state = linear(inputs, self.read.weight, self.read.bias, relu=True)
+        if so_far is not None:
+            state = state + so_far[1]
+        state = state + linear(state, self.mix.weight, self.mix.bias, relu=True)
+        output = linear(state, self.project.weight, self.project.bias)
+        return state, Field.from_output(output, self.cells)
 
 
 class Network(nn.Module):

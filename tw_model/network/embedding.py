@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..kernels import convolve
 from .architecture import Architecture
 
 # Compressed responses grow linearly up to about this, and then as their root.
@@ -17,6 +18,8 @@ class Grid(NamedTuple):
 
     first: float
     step: int
+    by_point: bool
+    """Whether the level lies in memory point by point, and so is read in that order."""
 
 
 class Embedding(nn.Module):
@@ -24,6 +27,8 @@ class Embedding(nn.Module):
 
     Features survive coarse sampling however narrow a peak is; the signal places it exactly.
     """
+
+    skip: Tensor
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -36,29 +41,34 @@ class Embedding(nn.Module):
         self.convolutions = nn.ModuleList(
             nn.Linear(3 * shape.filters, shape.filters) for _ in shape.dilations
         )
+        # As one more tap, the skip connection costs nothing.
+        skip = F.pad(torch.eye(shape.filters)[:, None], (0, 0, 1, 1))[:, None]
+        self.register_buffer("skip", skip, persistent=False)
         self.factors = set(shape.pooling) - {1}
         for factor in self.factors:
             self.register_buffer(
                 f"pool{factor}", _triangle(factor, shape.filters), persistent=False
             )
-        self.grids = [Grid((k + (k > 1) / 2) * stride - 0.5, k * stride) for k in shape.pooling]
-        self.grids += [Grid((2**h - 1) / 2, 2**h) for h in shape.halvings]
+        self.grids = [
+            Grid((k + (k > 1) / 2) * stride - 0.5, k * stride, True) for k in shape.pooling
+        ]
+        self.grids += [Grid((2**h - 1) / 2, 2**h, False) for h in shape.halvings]
 
     def forward(self, series: Tensor) -> list[Tensor]:
         shape = self.shape
         if self.mixing is not None:
             series = self.mixing.expand(len(series), -1, -1).bmm(series)
-        convolved = _convolve(series.mT, self.kernel)
-        # Adding along flat rows is several times faster than broadcasting over so few filters.
-        bias = self.bias.repeat(convolved.shape[1])
-        responses = convolved.flatten(1).add_(bias).relu_().view_as(convolved)
+        responses = _strided(series, self.kernel, self.bias)
         if shape.compressed:
-            responses = (responses + KNEE).sqrt() - KNEE**0.5
-        for convolution, dilation in zip(self.convolutions, shape.dilations, strict=True):
-            responses = responses + convolution(_neighbours(responses, dilation)).relu_()
+            responses = (responses + KNEE).sqrt_()
+        for layer, dilation in zip(self.convolutions, shape.dilations, strict=True):
+            taps = layer.weight.view_as(self.skip) + self.skip
+            responses = convolve(responses[:, None], taps, layer.bias, dilation, dilation)
         features = {1: responses}
         for factor in self.factors:
-            features[factor] = _convolve(features[1], getattr(self, f"pool{factor}"))
+            features[factor] = _strided(
+                responses.flatten(1)[:, None], getattr(self, f"pool{factor}")
+            )
         halved = [series]
         for _ in range(max(shape.halvings, default=0)):
             finer = halved[-1]
@@ -66,24 +76,17 @@ class Embedding(nn.Module):
         return [features[k].mT for k in shape.pooling] + [halved[h] for h in shape.halvings]
 
 
-def _convolve(values: Tensor, kernel: Tensor) -> Tensor:
-    """Convolve (batch, time, channel) with windows two strides wide.
+def _strided(values: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Convolve the rows of (batch, row, sample) with windows two strides wide, then apply a ReLU.
 
-    The kernel is (stride·channel, 2·filter): the early halves of the windows, then the late ones.
-    One matrix product takes a quarter of conv1d's time for so few channels.
+    The kernel is (stride·row, 2·filter): the early halves of the windows, then the late ones.
     """
-    batch, length, channels = values.shape
-    flat = values.reshape(batch, -1)
-    if short := -length * channels % len(kernel):
-        flat = F.pad(flat, (0, short))
-    early, late = (flat.view(batch, -1, len(kernel)) @ kernel).chunk(2, 2)
-    return early[:, :-1] + late[:, 1:]
-
-
-def _neighbours(values: Tensor, distance: int) -> Tensor:
-    """Each point of (batch, time, channel) with those `distance` before and after it."""
-    padded = F.pad(values, (0, 0, distance, distance))
-    return torch.cat([padded[:, : -2 * distance], values, padded[:, 2 * distance :]], 2)
+    batch, rows, length = values.shape
+    stride = len(kernel) // rows
+    if short := -length % stride:
+        values = F.pad(values, (0, short))
+    taps = kernel.view(stride, rows, 2, -1).permute(3, 1, 2, 0)
+    return convolve(values.reshape(batch, rows, -1, stride), taps, bias)
 
 
 def _triangle(stride: int, channels: int) -> Tensor:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..data import prepare
 from ..data.series import Series, observed_lengths
+from ..device import full_precision
 from ..recipe import Recipe
 from ..warps import basis
 from .problem import Problem
@@ -14,6 +15,7 @@ from .refinement import register
 MAX_CELLS = 128
 
 
+@full_precision()
 def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.ndarray:
     """gamma, on the samples of `f`, such that g∘gamma matches f whatever their heights.
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..filters import blur, noise_level, slope, whiten
+from ..kernels import interpolate
 from ..recipe import Recipe
-from ..warps import basis, compose, expand, identity, interpolate, inverse, limit
+from ..warps import basis, compose, expand, identity, inverse, limit
 from .problem import Problem, class_means
 from .search import CoarseWarps, search
 

@@ -36,7 +36,9 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     fitted = _some_of_each_class(problem.classes, recipe.n_fitted)
     model.maximise(fitted, model.first_guess().expand(len(fitted), -1, -1))
     model.stiffness = 0
-    for _ in range(recipe.rounds):
+    for done in range(recipe.rounds):
+        if done < recipe.gentle_rounds:
+            model.soften()
         model.maximise(fitted, torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)]))
     parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]
     return CoarseWarps(*map(torch.cat, zip(*parts, strict=True)))
@@ -90,6 +92,12 @@ class _Model:
         # A random walk of n steps between fixed ends has n/6 times a step's variance, on average.
         step_variance = 6 * float(bent.square().mean()) / self.points + 1e-6
         self.stiffness = min(max(2 / step_variance - 1, 0), self.recipe.stiffest)
+
+    def soften(self) -> None:
+        """Go mostly by activity, or a wave and its inverted form settle in different states."""
+        by_feature = self.coefficients.unflatten(1, (3, -1))
+        by_feature[:, :, 0] *= self.recipe.gentle_evidence[0]
+        by_feature[:, :, 1:] *= self.recipe.gentle_evidence[1]
 
     def posterior(self, rows: Tensor) -> Tensor:
         """(series, point, state): the probability that each point is in each state."""

@@ -6,10 +6,11 @@ from torch.nn import functional as F
 
 from ..data.prepare import normalise
 from ..filters import noise_level
+from ..kernels import interpolate
 from ..network.architecture import Architecture
 from ..recipe import Augmentation, Distortion
 from ..registration.problem import class_sums
-from ..warps import basis, cosines, from_slopes, interpolate, inverse, invert
+from ..warps import basis, cosines, from_slopes, inverse, invert
 from .examples import Examples
 
 BANK_SIZE = 256

@@ -10,8 +10,9 @@ from ..aligner import Aligner
 from ..data import prepare
 from ..data.batching import to_tensor
 from ..data.collection import is_held_out
+from ..kernels import interpolate
 from ..recipe import Fit
-from ..warps import basis, expand, identity, interpolate, invert, limit
+from ..warps import basis, expand, identity, invert, limit
 from . import parallel
 from .examples import Examples
 from .reading import Block, BlockReader

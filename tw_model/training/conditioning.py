@@ -80,7 +80,7 @@ class _Coordinates(nn.Module):
             # A filter that is quiet at first may not stay so.
             power += power.mean()
         gain = power.sqrt().clamp(min=MIN_SPREAD).reciprocal()[:, None].expand_as(centre)
-        if index == 0:
+        if index < len(shape.pooling):
             centre, gain = centre.T, gain.T
         self.register_buffer("centre", centre.flatten())
         self.register_buffer("gain", gain.flatten().clone())

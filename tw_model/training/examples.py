@@ -12,7 +12,8 @@ from ..data import prepare
 from ..data.batching import to_tensor
 from ..data.collection import is_held_out
 from ..data.units import Limits
-from ..warps import expand, identity, interpolate
+from ..kernels import interpolate
+from ..warps import expand, identity
 from .reading import Block, BlockReader
 
 

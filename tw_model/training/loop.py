@@ -40,10 +40,13 @@ class Training:
             lambda: prepare_start(reader, settings, recipe, reference, marks, seed, checkpoint)
         )
         n_series, lesson = len(reader.collection), start.lesson
-        self.steps = settings.steps or recipe.optimisation.steps
+        steps = settings.steps or recipe.optimisation.steps
         if settings.labels_shape_the_loss and len(reader.labels) > 1 and not settings.steps:
             # A small labelled set is soon learned by heart.
-            self.steps = int(np.clip(75 * n_series**0.5, 800, self.steps))
+            steps = int(np.clip(75 * n_series**0.5, 800, steps))
+        # Varied series keep improving on unseen subjects long after the loss has become small.
+        simple = not settings.labels_shape_the_loss and lesson.variety <= recipe.varied_from
+        self.may_stop_early = simple and not settings.steps and not lesson.n_marked
         # A GPU takes thousands of series in the time that it takes a few.
         fitting = 2**19 // lesson.templates[0].numel()
         affordable = min(n_series // 16, fitting) if device.type == "cuda" else 0
@@ -61,20 +64,27 @@ class Training:
             objective = objectives.Timing(templates, lesson, recipe)
         own_batch = -(-self.batch_size // parallel.n_workers())
         self.trainer = Trainer(
-            start.network, objective, lesson, start.pool, recipe, self.steps, own_batch
+            start.network, objective, lesson, start.pool, recipe, steps, own_batch
         )
         if checkpoint:
             self.trainer.load_state_dict(checkpoint.trainer)
-        self.trainer.move_to(device)
+        self.trainer.move_to(device, torch.Generator(device))
         start.aligner.to(device)
         self.losses = list(checkpoint.losses) if checkpoint else []
 
+    @property
+    def steps(self) -> int:
+        """In the whole run, as it is now planned."""
+        return int(self.trainer.end.clamp(max=self.trainer.steps))
+
     def rounds(self) -> Iterator[int]:
         """Train, pausing after each round with the number of steps done."""
-        for start in range(int(self.trainer.done), self.steps, ROUND_STEPS):
+        while (start := int(self.trainer.done)) < self.steps:
             stop = min(start + ROUND_STEPS, self.steps)
             entropy = np.random.SeedSequence([self.seed, start, parallel.rank()])
             self.losses.append(self.trainer.run(stop - start, int(entropy.generate_state(1)[0])))
+            if self.may_stop_early:
+                self.trainer.wind_down_if_converged(self.losses[-1])
             yield stop
 
     def finish(self) -> Aligner:

@@ -1,5 +1,7 @@
 """The losses. Each returns this worker's share: the sum over workers is the global batch's loss."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -34,6 +36,11 @@ class Timing(nn.Module):
 
     def forward(self, batch: Examples, flow: Flow) -> Tensor:
         return _global_share(self._error(torch.stack(flow.blockwise_warps()), batch))
+
+    def samples_off(self, loss: float) -> float:
+        """The typical error, over all blocks, that this value of the loss stands for."""
+        recipe = self.recipe.timing
+        return math.exp(loss / (1 + recipe.early_blocks)) - recipe.floor
 
     def _error(self, warps: Tensor, known: Examples) -> Tensor:
         """For each series, how far `warps` (block, series, knot) are from known, in log samples."""

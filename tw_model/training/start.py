@@ -106,7 +106,9 @@ def prepare_start(
     if not settings.labels_shape_the_loss:
         pool = lesson.examples
         if lesson.variety > recipe.varied_from:
-            aligner.widen()
+            aligner.rebuild(aligner.shape.widened())
+        elif len(lesson.templates) == 1:
+            aligner.rebuild(aligner.shape.narrowed())
     # The optimiser's own jitter must not unsettle series that hardly need to move.
     reach = min(recipe.optimisation.reach, lesson.movement / 4)
     network = Conditioned(aligner.network, taught.series, lesson.templates, reach, generator)

@@ -45,6 +45,7 @@ class Trainer(nn.Module):
     """Its state_dict is a checkpoint. A step has fixed shapes and never waits for the device."""
 
     done: Tensor
+    end: Tensor
     loss: Tensor
 
     def __init__(
@@ -72,12 +73,14 @@ class Trainer(nn.Module):
             for examples in (lesson.examples, pool)
         )
         self.register_buffer("done", torch.zeros(()))
+        # The step at which the run ends, if that is before `steps`.
+        self.register_buffer("end", torch.tensor(torch.inf))
         self.register_buffer("loss", torch.zeros(()), persistent=False)
         self.graph: torch.cuda.CUDAGraph | None = None
 
-    def move_to(self, device: torch.device) -> None:
+    def move_to(self, device: torch.device, generator: torch.Generator) -> None:
         self.to(device)
-        self.generator = self.augmenter.generator = torch.Generator(device)
+        self.generator = self.augmenter.generator = generator
         self.taught, self.pool = self.taught.to(device), self.pool.to(device)
 
     def run(self, n_steps: int, seed: int) -> float:
@@ -88,11 +91,16 @@ class Trainer(nn.Module):
         self.generator.manual_seed(seed)
         self._survey()
         self.loss.zero_()
-        step = self.graph.replay if self.graph else self._step
+        step = self.graph.replay if self.graph else self.step
         with _threads_for(self.batch_size * self.pool.examples.series[0].numel()):
             for _ in range(n_steps):
                 step()
         return float(self.loss) / n_steps
+
+    def wind_down_if_converged(self, loss: float) -> None:
+        recipe, objective = self.recipe.optimisation, self.objective
+        if isinstance(objective, Timing) and objective.samples_off(loss) < recipe.converged:
+            self.end.clamp_(max=self.done + recipe.last_steps)
 
     @torch.no_grad()
     def _survey(self) -> None:
@@ -109,13 +117,14 @@ class Trainer(nn.Module):
         classes = templates.assign(aligned, weight, bank.classes)
         self.augmenter.observe(bank.warps, weight * (aligned - templates.values[classes]), classes)
 
-    def _step(self) -> None:
+    def step(self) -> None:
         batch = self.pool.draw(self.batch_size, self.generator)
         if not isinstance(self.objective, Paper):
             batch = self.augmenter(batch, self.objective.templates.values)
         loss, gradient = loss_and_gradient(self.network, self.objective, batch)
         recipe = self.recipe.optimisation
         falling = (1 - self.done / self.steps) / recipe.cool_down
+        falling = falling.minimum((self.end - self.done) / recipe.last_steps)
         self.done += 1
         rising = self.done / self.steps / recipe.warm_up
         self.optimiser.step(gradient, self.done, torch.minimum(rising, falling).clamp(max=1))
@@ -128,9 +137,9 @@ class Trainer(nn.Module):
             stream = torch.cuda.Stream()
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
-                self._step()
+                self.step()
             self.graph = torch.cuda.CUDAGraph()
             self.graph.register_generator_state(self.generator)
             with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
-                self._step()
+                self.step()
         self.load_state_dict(state)

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from ..kernels import interpolate
 from ..network.architecture import Architecture
-from ..warps import basis, interpolate
+from ..warps import basis
 from .parallel import sum_over_workers
 
 

@@ -13,6 +13,8 @@ import ray
 from ray.exceptions import AuthenticationError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+import tw_model
+
 from .preflight import ClusterError, Probe
 from .ray_internals import without_api_server
 
@@ -48,9 +50,7 @@ def choose_device(device: str, workers: int, *, local: bool) -> str:
     resources = ray.cluster_resources()
     cpus, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
     if gpus and local:
-        import torch
-
-        gpus = torch.cuda.device_count()  # Ray also counts those that a CPU build cannot use.
+        gpus = tw_model.count_gpus("auto")  # Ray also counts those that torch cannot use.
 
     place = "this machine" if local else "the Ray cluster"
     if workers > cpus:

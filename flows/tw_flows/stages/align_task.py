@@ -1,6 +1,5 @@
 """What a worker does with one partition: apply the frozen model, on its own device."""
 
-import re
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from threading import Lock
@@ -41,16 +40,10 @@ class AlignTask:
 
 def gpu_count(device: str) -> int:
     """How many GPUs here a job on `device` may use."""
-    import torch
-
-    if device == "cpu":
-        return 0
-    if not re.fullmatch(r"auto|cuda(:\d+)?", device):
-        raise InputError(f"the device must be auto, cpu, cuda or cuda:N, not {device!r}")
-    found = torch.cuda.device_count()
-    if device != "auto" and found <= int(device.partition(":")[2] or 0):
-        raise InputError(f"the device is {device}, but this machine has {found} GPUs")
-    return min(found, 1) if ":" in device else found
+    try:
+        return tw_model.count_gpus(device)
+    except ValueError as refusal:
+        raise InputError(str(refusal)) from refusal
 
 
 def worker_device(device: str, worker: object) -> str:

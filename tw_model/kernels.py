@@ -1,0 +1,90 @@
+"""The operations that take most of a forward pass, each by the fastest way that its inputs allow.
+
+On the CPU, where no gradient is needed, they run as compiled loops or in oneDNN.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from . import loops
+
+# With fewer multiplications than this, calling oneDNN costs more than it saves.
+LEAST_FOR_ONEDNN = 2**21
+_ACTIVATION = {False: ("none", [], ""), True: ("relu", [], "")}
+
+
+def interpolate(values: Tensor, times: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """Read `values` (batch, channel, time) at `times` (batch, n); beyond [0, 1] the ends hold.
+
+    With `lengths`, each series spans [0, 1] over its own length, and may have gaps.
+    """
+    if _plain_cpu(values, times):
+        return _interpolate_on_cpu(values, times, lengths)
+    if lengths is not None:
+        # A whole position must read one sample alone, or NaN would spread from its neighbour.
+        position = (times.clamp(0, 1) * (lengths[:, None] - 1).clamp(min=0))[:, None]
+        return gather(values, position).lerp(gather(values, position.ceil()), position.frac())
+    # grid_sample is torch's one fused interpolation. In an image one pixel high the second
+    # coordinate is immaterial, so the first, 2·times − 1, can stand in for it without a copy.
+    grid = torch.rsub(times, -1, alpha=-2).reshape(-1, 1, times.shape[1], 1).expand(-1, -1, -1, 2)
+    return F.grid_sample(values.unsqueeze(2), grid, "bilinear", "border", True).squeeze(2)
+
+
+def gather(values: Tensor, positions: Tensor) -> Tensor:
+    """The samples of (batch, channel, time) at or before `positions`."""
+    # Two casts, because CPUs vectorise these and not the direct one.
+    return values.gather(2, positions.int().long().expand(-1, values.shape[1], -1))
+
+
+def linear(
+    values: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False
+) -> Tensor:
+    """`F.linear`, then a ReLU if asked."""
+    if _suits_onednn(values, weight):
+        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, *_ACTIVATION[relu])
+    result = F.linear(values, weight, bias)
+    return result.relu_() if relu else result
+
+
+def convolve(
+    values: Tensor, weight: Tensor, bias: Tensor | None, spacing: int = 1, padding: int = 0
+) -> Tensor:
+    """A convolution over time and a ReLU, giving (batch, time, filter).
+
+    `values` is (batch, row, time, channel) and `weight` (filter, row, tap, channel): images with
+    their channels last, which oneDNN and cuDNN take without a copy.
+    """
+    image, taps = values.permute(0, 3, 1, 2), weight.contiguous().permute(0, 3, 1, 2)
+    padded, stride, dilation = [0, padding], [1, 1], [1, spacing]
+    if _suits_onednn(values, weight):
+        arguments = image, taps, bias, padded, stride, dilation, 1, *_ACTIVATION[True]
+        return torch.ops.mkldnn._convolution_pointwise(*arguments)[:, :, 0].mT
+    return F.conv2d(image, taps, bias, stride, padded, dilation).relu_()[:, :, 0].mT
+
+
+def _plain_cpu(*tensors: Tensor) -> bool:
+    needs_gradient = torch.is_grad_enabled() and any(part.requires_grad for part in tensors)
+    return tensors[0].is_cpu and not needs_gradient
+
+
+def _suits_onednn(values: Tensor, weight: Tensor) -> bool:
+    # For products, torch's own choice is MKL, which runs at half the speed on AMD's processors.
+    large = values.numel() * len(weight) >= LEAST_FOR_ONEDNN and values.dtype == torch.float32
+    return large and _plain_cpu(values, weight) and torch.backends.mkldnn.is_available()
+
+
+def _interpolate_on_cpu(values: Tensor, times: Tensor, lengths: Tensor | None) -> Tensor:
+    """The result lies in memory as `values` do: channel by channel, or point by point."""
+    batch, channels, width = values.shape
+    # The loops check no bounds, so each input is given the batch's size here.
+    at = _array(times.to(values.dtype).expand(batch, -1))
+    own = np.full(batch, width) if lengths is None else _array(lengths.long().expand(batch))
+    if channels > 1 and values.stride(1) == 1:
+        return torch.from_numpy(loops.read_points(_array(values.mT), at, own)).mT
+    return torch.from_numpy(loops.read_channels(_array(values), at, own))
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.contiguous().numpy(force=True)
