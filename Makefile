@@ -25,7 +25,7 @@ test: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/peers
 	$(BIN)/python -m benchmarks --data $(DATA) $(ONLY)

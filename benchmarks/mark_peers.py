@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .cores import on_each_core
-from .dtw import dba, stretch
+from .dtw import dba
 from .marked_sets import SETS, load
 from .table import Row
 
@@ -30,10 +30,7 @@ def measure(data: Path, name: str, peer: str) -> float:
     sides = [side.with_marks() for side in load(data, name)]
     train, test = (side.take(random.permutation(len(side.marks))[:most]) for side in sides)
     length = int(np.median(train.lengths))
-    X, X_test = (
-        stretch([one[:, :n] for one, n in zip(side.signal, side.lengths, strict=True)], length)
-        for side in (train, test)
-    )
+    X, X_test = train.stretched(length), test.stretched(length)
     X, X_test = (part / X.std((0, 1)) for part in (X, X_test))
     align = PEERS[peer](X[:N_AVERAGED])
     return test.error(test.carry(train.places(align(X)), align(X_test)))

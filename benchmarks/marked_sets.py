@@ -8,6 +8,8 @@ import numpy as np
 
 from tw_model.data.series import observed_lengths
 
+from .dtw import stretch
+
 # The file, the channels used, and the milliseconds in a sample.
 SETS = {
     "LUDB, lead II": ("ludb", slice(1, 2), 4),
@@ -34,6 +36,11 @@ class Marked:
 
     def with_marks(self) -> Self:
         return self.take(np.isfinite(self.marks).any(1))
+
+    def stretched(self, length: int) -> np.ndarray:
+        """(series, time, channel), as the peers take them."""
+        series = zip(self.signal, self.lengths, strict=True)
+        return stretch([one[:, :n] for one, n in series], length)
 
     def places(self, warps: np.ndarray) -> np.ndarray:
         """The median of where each mark falls on the template."""

@@ -3,15 +3,18 @@
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tw_model import ResNetTW
 
+from . import vector_dtw
 from .cores import use_one_core
 from .dtw import banded_pass
-from .generated import generate
+from .generated import generate, subjects
+from .marked_sets import SETS, load
 from .table import Row
 
 SAMPLES = 2**24
@@ -19,7 +22,8 @@ SAMPLES = 2**24
 
 def rows(data: Path) -> Iterator[Row]:
     use_one_core()
-    yield from length_rows()
+    yield from length_rows(data)
+    yield from varied_rows(data)
     yield from other_peer_rows()
     yield from channel_rows()
     yield from uneven_rows()
@@ -32,8 +36,14 @@ def seconds(function: Callable[[], object], repeat: int = 5) -> float:
 
 
 def collection(n: int, length: int, channels: int = 1) -> np.ndarray:
-    distinct = generate("peaks", length, "mild", 0.05, 500 * channels, seed=0).series
-    return np.resize(distinct.reshape(500, channels, length), (n, channels, length))
+    """Generated beats. The channels of one share its warp, and differ in gain and noise."""
+    beats, random = (
+        generate("beat", length, "mild", 0, 500, seed=0).series,
+        np.random.default_rng(0),
+    )
+    distinct = beats[:, None] * np.linspace(1, 2, channels)[:, None]
+    distinct += random.normal(0, 0.05, distinct.shape)
+    return np.resize(distinct.astype(np.float32), (n, channels, length))
 
 
 def fitted(X: np.ndarray | list) -> ResNetTW:
@@ -52,24 +62,48 @@ def peer_rate(X: np.ndarray) -> float:
     return len(some) / seconds(lambda: banded_pass(some))
 
 
-def against_peer(name: str, X: np.ndarray, target: float | None = None) -> Row:
-    ours, theirs = our_rate(X), peer_rate(X)
+def against_peer(name: str, ours: float, X: np.ndarray, target: float | None) -> Row:
+    theirs = peer_rate(X)
     detail = f"{ours:,.0f} and {theirs:,.0f} series/s; {1e9 / ours / X[0].size:.1f} ns a sample"
     return Row(
-        f"transform / banded DBA pass, {name}", ours / theirs, detail, target and (">=", target)
+        f"transform / dtaidistance, {name}", ours / theirs, detail, target and (">=", target)
     )
 
 
-def length_rows() -> Iterator[Row]:
-    for length, target in {32: None, 128: 3, 512: 20, 2048: None, 4096: None}.items():
-        yield against_peer(f"length {length}", collection(SAMPLES // length, length), target)
+def length_rows(data: Path) -> Iterator[Row]:
+    vector_pass = vector_dtw.build(data.parent / "peers/vector_dba.c")
+    targets = {32: (1, None), 128: (3, 0.6), 512: (20, 3), 2048: (None, 10), 4096: (None, None)}
+    for length, (target, vector_target) in targets.items():
+        X = collection(SAMPLES // length, length)
+        ours = our_rate(X)
+        yield against_peer(f"length {length}", ours, X, target)
+        name = f"transform / vector DBA, length {length}"
+        if vector_pass is None:
+            yield Row(name, np.nan, "skipped: it needs peers/vector_dba.c and a C compiler")
+            continue
+        some = X[: 2**31 // length**2, 0]
+        theirs = len(some) / seconds(partial(vector_pass, some))
+        bound = vector_target and (">=", vector_target)
+        yield Row(name, ours / theirs, f"{theirs:,.0f} series/s", bound)
+
+
+def varied_rows(data: Path) -> Iterator[Row]:
+    """Series of many subjects, which get the larger network."""
+    X = np.resize(subjects(128, 500, seed=0).series, (SAMPLES // 128, 1, 128))
+    yield against_peer("generated subjects, length 128", our_rate(X), X, 3)
+    for name in list(SETS)[:-1] if (data / "marked").is_dir() else ():
+        train, test = load(data, name)
+        X = np.resize(test.signal, (SAMPLES // test.signal[0].size, *test.signal.shape[1:]))
+        ours = our_rate(X, ResNetTW(steps=20, device="cpu").fit(train.signal))
+        # dtaidistance is spared the work of finding each series' length and stretching it.
+        even = test.take(slice(500)).stretched(int(np.median(train.lengths)))
+        yield against_peer(name, ours, even.transpose(0, 2, 1), 3)
 
 
 def channel_rows() -> Iterator[Row]:
     for channels in (3, 12, 60):
-        yield against_peer(
-            f"128 × {channels} channels", collection(SAMPLES // 128 // channels, 128, channels)
-        )
+        X = collection(SAMPLES // 128 // channels, 128, channels)
+        yield against_peer(f"128 × {channels} channels", our_rate(X), X, 3)
 
 
 def other_peer_rows() -> Iterator[Row]:

@@ -12,7 +12,7 @@ from . import loops
 
 # With fewer multiplications than this, calling oneDNN costs more than it saves.
 LEAST_FOR_ONEDNN = 2**21
-_ACTIVATION = {False: ("none", [], ""), True: ("relu", [], "")}
+_ACTIVATION: dict[bool, tuple[str, list, str]] = {False: ("none", [], ""), True: ("relu", [], "")}
 
 
 def interpolate(values: Tensor, times: Tensor, lengths: Tensor | None = None) -> Tensor:

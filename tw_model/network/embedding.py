@@ -62,8 +62,9 @@ class Embedding(nn.Module):
         if shape.compressed:
             responses = (responses + KNEE).sqrt_()
         for layer, dilation in zip(self.convolutions, shape.dilations, strict=True):
-            taps = layer.weight.view_as(self.skip) + self.skip
-            responses = convolve(responses[:, None], taps, layer.bias, dilation, dilation)
+            weight, bias = layer.parameters()
+            taps = weight.view_as(self.skip) + self.skip
+            responses = convolve(responses[:, None], taps, bias, dilation, dilation)
         features = {1: responses}
         for factor in self.factors:
             features[factor] = _strided(

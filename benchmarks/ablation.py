@@ -1,0 +1,63 @@
+"""What each part of the method earns: the errors with that part alone removed. One seed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tw_model import ResNetTW
+from tw_model.recipe import Distortion
+
+from .cores import on_each_core
+from .generated import landmark_error
+from .landmarks import NOISE, split
+from .marked_sets import load
+from .marks import fit
+from .table import Row
+
+UNCHANGED = Distortion(0, 0, 0)
+REMOVALS: dict[str, dict[str, Any]] = {
+    "nothing": {},
+    "activity, in the search": {"search.evidence": (0, 0.56, 0.24), "search.gentle_rounds": 0},
+    "slopes, in the search": {"search.evidence": (0.4, 0, 0.24)},
+    "envelopes, in the search": {"search.evidence": (0.4, 0.56, 0)},
+    "the search's gentle start": {"search.gentle_rounds": 0},
+    "the search's weight in refinement": {"refinement.search_weight": 0.02},
+    "the sharp refinement steps": {"refinement.sharp_steps": 0},
+    "distorted copies": {"augmentation.copies": UNCHANGED},
+    "warps of synthetic series": {"augmentation.synthetic": UNCHANGED},
+    "distortions of shape": {
+        f"augmentation.{name}": 0 for name in ("noise", "drift", "borrowed", "gain")
+    },
+    "the early blocks' error": {"timing.early_blocks": 0.01},
+    "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
+    "the larger network": {"varied_from": 1.0},
+}
+REAL, GENERATED = ("LUDB, lead II", "gait"), ("mixed", 128, "large", NOISE)
+
+
+def rows(data: Path) -> Iterator[Row]:
+    for part in REMOVALS:
+        jobs = [(data, part, case) for case in (*REAL, GENERATED)]
+        ecg, gait, generated = on_each_core(error_without, jobs)
+        detail = f"gait {gait:.2f}; generated {generated:.2f}"
+        yield Row(f"LUDB lead II mark error without {part}", ecg, detail)
+
+
+def error_without(data: Path, part: str, case: Any) -> float:
+    model = ResNetTW()
+    for path, value in REMOVALS[part].items():
+        model._recipe = _changed(model._recipe, path, value)
+    if case in REAL:
+        train, test = load(data, case)
+        return test.error(test.carry(fit(train, 0, 0, model), model.warps(test.signal)))
+    known, unseen = split(*case)
+    model.fit(known.series)
+    return landmark_error(known, model.warps(known.series), unseen, model.warps(unseen.series))
+
+
+def _changed(values: Any, path: str, value: Any) -> Any:
+    name, _, rest = path.partition(".")
+    return replace(
+        values, **{name: _changed(getattr(values, name), rest, value) if rest else value}
+    )
