@@ -37,6 +37,11 @@ def test_heartbeats_to_intervals(follow):
     assert beats.fits.mean() > 0.9
     assert np.abs(found.qt - np.median(true_qt, axis=1)).mean() < 0.006
     assert found.typical.own_time.units == "seconds"
+    page = Path("report.html").read_text()
+    onset = re.search(r"<td>qrs_onset</td><td[^>]*>[\d.]+</td><td[^>]*>([\d.]+)<", page)
+    assert "Mean time, in milliseconds" in page
+    assert float(onset[1]) == pytest.approx(250 - 45, abs=6)
+    assert page.count("one series for each record") == 2
     assert found.t_top == pytest.approx(0.25 + true_qt.mean(axis=1).max() - 0.105, abs=0.008)
 
 

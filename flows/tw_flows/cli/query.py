@@ -211,6 +211,7 @@ def outliers(
     kind: Literal["shape", "timing"] = "shape",
     count: int = 10,
     by: Columns = ("group",),
+    one_per: str | None = None,
     query: Query = Query(),
 ) -> str:
     """The oddest series, by shape or by timing, and where each is odd.
@@ -220,11 +221,12 @@ def outliers(
         kind: What is odd about them.
         count: How many to list.
         by: The columns that make the groups to judge series within. Default: the store's groups.
+        one_per: A column, such as subject. List only the oddest series of each of its values.
     """
     from tw_storage.query.oddness import REASONS
 
     with query.selected(store) as ds:
-        found = tw_storage.outliers(ds, kind, count=count, by=by)
+        found = tw_storage.outliers(ds, kind, count=count, by=by, one_per=one_per)
         return query.deliver(_columns(found, "score", *REASONS[kind]))
 
 

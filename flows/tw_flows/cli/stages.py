@@ -143,6 +143,7 @@ def info(path: str, /, *, verify: bool = False) -> str:
             "fingerprint": model.fingerprint,
             "trained on": f"{model.n_series_:,} series",
             "classes": model.classes_.tolist(),
+            "trained to tell the labels apart": model.separates_labels or None,
             "marks": model.marks_ or None,
             "channels": model.n_channels_,
             "template length": model.template_length_,

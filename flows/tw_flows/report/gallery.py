@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from tw_storage import open_aligned, unaligned
 from tw_storage.query.averages import natural_order, stored_average
 from tw_storage.query.blocks import rows_within
 from tw_storage.query.sampling import sample_rows
+from tw_storage.readers.names import listed
 
 from .panels import Easel, Panel, channel_label, limits_of
 from .peaks import levels
@@ -30,6 +31,7 @@ MOST_GROUPS = 64
 
 _SAMPLE_VALUES = 2**22
 _PER_GROUP = (5, 200)
+_TICK_LETTERS = 4
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ def group_panels(
         note = " Each series is drawn less its own baseline." * bool(levelled)
         yield f"{heading}{among}{'.' * bool(heading and note)}{note}".strip(), pairs
     if len(shown) < len(names):
-        yield f"The averages of all {len(names)} channels", [_all_channels(group, easel)]
+        heading = f"The averages of all {len(names)} channels, from the top: {listed(names)}"
+        yield heading, [_all_channels(group, easel)]
 
 
 def _warp_panel(warps: np.ndarray, easel: Easel) -> Panel:
@@ -136,10 +139,16 @@ def _all_channels(group: Group, easel: Easel) -> list[Panel]:
     averages = (averages - averages[1].mean(axis=1, keepdims=True)) / group.scale[:, None]
     naive, aligned = averages.filled(np.nan)
     plot, rows = partial(plot_heatmap, limits=limits_of(naive, aligned)), (len(naive) + 0.5, 0.5)
-    return [
+    panels = [
         easel.panel("Naive", partial(plot, naive), rows),
         easel.panel("Aligned", partial(plot, aligned), rows),
     ]
+    names = group.stored.channel.values
+    if max(map(len, names)) > _TICK_LETTERS:
+        return panels
+    # Rows count from 1 and unnamed channels from 0, so a row's number would name the wrong one.
+    ticks = [(share, names[int(row) - 1]) for share, row in panels[0].y_ticks]
+    return [replace(panel, y_ticks=ticks) for panel in panels]
 
 
 def plot_before_after(aligned: str | os.PathLike[str]) -> Figure:

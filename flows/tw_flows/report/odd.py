@@ -8,14 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from tw_storage import outliers
-from tw_storage.query.columns import column
+from tw_storage.query.columns import column, group_keys, group_name
 from tw_storage.query.ranking import Kind
 from tw_storage.query.timing import clock_of, with_timestamps
+from tw_storage.query.units import likely_unit
 
 from .panels import Easel, Panel, channel_label, limits_of
 from .plots import plot_delay, plot_outlier, readable_unit
 
-_PLOTTED = 2
+_LISTED, _PLOTTED = 10, 2
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,23 @@ class Ranking:
     unit: str
     """Of `odd_by`, for timing."""
     panels: list[Panel]
+    one_per: str | None
+    """The column of individuals, if each is listed only once."""
 
 
 def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: Kind, easel: Easel) -> Ranking:
-    odd = with_timestamps(outliers(ds, kind))[0].compute()
+    odd, one_per = _oddest(ds, kind)
+    odd = with_timestamps(odd)[0].compute()
     rows = odd.drop_dims(["channel", "time"]).drop_dims("sample", errors="ignore").to_dataframe()
+    owners = [one_per or "series_id"]
+    rows["owner"] = [group_name(key, owners) for key in group_keys(odd, owners)]
     groups = averages.sel(group=column(odd, "group"))
     if kind == "shape":
         pairs = zip(odd.aligned[:_PLOTTED], rows.itertuples(), strict=False)
         panels = [
             _shape_panel(*pair, groups.isel(group=at), easel) for at, pair in enumerate(pairs)
         ]
-        return Ranking(kind, rows, "", panels)
+        return Ranking(kind, rows, "", panels, one_per)
 
     delays = clock_of(odd).elapsed(odd.warp.values) - groups.own_time.values
     size, unit = readable_unit(delays, groups.own_time.units)
@@ -48,7 +54,16 @@ def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: Kind, easel: Easel) -> R
         )
         for delay, row in zip(delays[:_PLOTTED] / size, rows.itertuples(), strict=False)
     ]
-    return Ranking(kind, rows.assign(odd_by=rows.odd_by / size), unit, panels)
+    return Ranking(kind, rows.assign(odd_by=rows.odd_by / size), unit, panels, one_per)
+
+
+def _oddest(ds: xr.Dataset, kind: Kind) -> tuple[xr.Dataset, str | None]:
+    """Where there are many individuals, one odd patient's beats must not fill the list."""
+    if (individual := likely_unit(ds)) != "series_id":
+        odd = outliers(ds, kind, count=_LISTED, one_per=individual)
+        if odd.sizes["series"] == _LISTED:
+            return odd, individual
+    return outliers(ds, kind, count=_LISTED), None
 
 
 def _shape_panel(aligned: xr.DataArray, row: Any, group: xr.Dataset, easel: Easel) -> Panel:

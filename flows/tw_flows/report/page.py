@@ -15,12 +15,12 @@ from tw_storage.query.averages import stored_average
 from tw_storage.query.blocks import reduce_blocks
 from tw_storage.query.circular import separates_labels
 from tw_storage.query.columns import usable
-from tw_storage.query.events import marked_points
 from tw_storage.query.ranking import DISTANCES
 from tw_storage.readers.names import listed
 
 from .comparison import Section
 from .gallery import MOST_GROUPS, group_panels, sample_groups
+from .marks import mark_table
 from .odd import ranking
 from .panels import Easel, Panel, limits_of
 from .plots import plot_training
@@ -58,11 +58,12 @@ def render(
     large = Easel((3.6, 1.9), dpi=160)
     easel = Easel((2.1, 1.4), dpi=120) if compact else large
     most_channels = int(np.clip(_ROOMY_ROWS // max(n_groups, 1), 1, _MOST_CHANNELS))
+    places = [*ds.attrs.get("marks", {}).values()]
     groups = [
         {
             "name": g.name,
             "n_series": g.n_series,
-            "rows": list(group_panels(g, easel, most_channels, [*_marks(ds).values()])),
+            "rows": list(group_panels(g, easel, most_channels, places)),
         }
         for g in sample_groups(ds, averages, MOST_GROUPS)
     ]
@@ -80,7 +81,7 @@ def render(
         open_groups=_OPEN_GROUPS,
         n_groups=n_groups,
         groups=groups,
-        marks=[(name, place, model.mark_errors_.get(name)) for name, place in _marks(ds).items()],
+        marks=mark_table(ds, averages, model.mark_errors_),
         n_marked=model.provenance_.get("n_marked"),
         separates_labels=separates_labels(ds),
         comparison=comparison,
@@ -90,10 +91,6 @@ def render(
         training=list(_training(model.history_, large)),
         provenance=_provenance(ds, model, inputs),
     )
-
-
-def _marks(ds: xr.Dataset) -> dict[str, float]:
-    return marked_points(ds) if ds.attrs.get("marks") else {}
 
 
 def _template() -> jinja2.Template:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from ..curves import interpolate, invert
 from ..errors import InputError
-from ..readers.names import is_entity
+from ..readers.names import is_entity, match
 from .blocks import block_slices, map_blocks, reduce_blocks, take
 from .columns import column_names, group_keys, has_fits, has_warp
 from .selection import find
@@ -109,8 +109,11 @@ def in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFra
     """A row for each event and series that spans it, and that series' position; -1 for none."""
     order = np.argsort(events.time.values)
     times = events.time.values[order]
-    owners = [name for name in column_names(ds) if name in events and is_entity(name)]
-    owner = np.asarray(group_keys(as_dataset(events[["time", *owners]]), owners))[order]
+    header = [name for name in events if isinstance(name, str)]
+    spelled = {name: match(name, header) for name in column_names(ds) if is_entity(name)}
+    owners = [name for name in spelled if spelled[name]]
+    named = events[["time"]].assign(**{name: events[spelled[name]] for name in owners})
+    owner = np.asarray(group_keys(as_dataset(named), owners))[order]
 
     def pairs(block: xr.Dataset) -> pd.DataFrame:
         first = np.searchsorted(times, block.start.values, "left")

@@ -34,6 +34,7 @@ def outliers(
     *,
     count: int = 10,
     by: str | Sequence[str] = "group",
+    one_per: str | None = None,
 ) -> xr.Dataset:
     """The `count` oddest series by shape or by timing, oddest first, with their `score`.
 
@@ -44,6 +45,8 @@ def outliers(
     Each is oddest from `odd_from` to `odd_to` on the template, which are its own `odd_from_sample`
     and `odd_to_sample`. By shape, that is in the `odd_channels`, of which the first lies up to
     `odd_by` from the median. By timing, the stretch takes `odd_by` longer than in its group.
+
+    `one_per` names a column, such as subject, of whose values each gives only its oddest series.
     """
     if kind not in DISTANCES:
         raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
@@ -73,7 +76,8 @@ def outliers(
             warped = distances.score(block[name].values, keys)
             return np.where(off > np.maximum(warped, 0) + _LEAST_SPREAD, off, warped)
 
-    odd = _ranked(ds, [*names, *sources(ds, by)], score, count, "score", ascending=False)
+    names += sources(ds, by)
+    odd = _ranked(ds, names, score, count, "score", ascending=False, one_per=one_per)
     why = explain(odd, kind, ds, by, drawn)
     return with_results(odd, {column: ("series", why[column].to_numpy()) for column in why})
 
@@ -143,17 +147,25 @@ def _ranked(
     name: str,
     *,
     ascending: bool,
+    one_per: str | None = None,
 ) -> xr.Dataset:
     if count < 1:
         raise InputError(f"count must be at least 1, not {count}")
 
-    def first(parts: list[pd.Series]) -> pd.Series:
-        values = pd.concat(parts).dropna()
-        return values.nsmallest(count) if ascending else values.nlargest(count)
+    def first(parts: list[pd.DataFrame]) -> pd.DataFrame:
+        rows = pd.concat(parts).dropna(subset="value")
+        if one_per:
+            rows = rows.sort_values("value", ascending=ascending, kind="stable")
+            rows = rows[~rows.owner.duplicated() | (rows.owner == "")]
+        return rows.nsmallest(count, "value") if ascending else rows.nlargest(count, "value")
 
-    def first_in(block: xr.Dataset) -> pd.Series:
-        return first([pd.Series(measure(block), block.series.values)[usable(block)]])
+    def first_in(block: xr.Dataset) -> pd.DataFrame:
+        rows = pd.DataFrame({"value": measure(block)}, block.series.values)
+        if one_per:
+            rows["owner"] = np.asarray(group_keys(block, [one_per]))
+        return first([rows[usable(block)]])
 
-    best = reduce_blocks(ds, ["status", *names], first_in, first)
+    owners = sources(ds, [one_per] if one_per else [])
+    best = reduce_blocks(ds, ["status", *names, *owners], first_in, first)
     ranked = take(ds, best.index.values)
-    return with_results(ranked, {name: ("series", best.values)})
+    return with_results(ranked, {name: ("series", best.value.to_numpy())})

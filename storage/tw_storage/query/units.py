@@ -37,7 +37,7 @@ class Units:
     sampled: bool
 
 
-def likely_unit(ds: xr.Dataset, by: str) -> str:
+def likely_unit(ds: xr.Dataset, by: str | None = None) -> str:
     """A column that names individuals, if there are several; else each series is its own unit."""
     others = [name for name in column_names(ds) if name != by]
     for kind in _INDIVIDUALS:

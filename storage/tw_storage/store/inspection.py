@@ -33,6 +33,8 @@ def describe(path: Location) -> dict[str, Any]:
     if snapshot.kind == "aligned":
         sizes = zip(variables["group"].read(), variables["n_series"].read(), strict=True)
         facts["groups"] = [f"{group} ({size:,})" for group, size in sizes]
+        facts["marks"] = snapshot.attrs.get("marks") or None
+        facts["trained to tell the labels apart"] = snapshot.attrs.get("classify") or None
         snapshot.attrs |= moved_along(snapshot)
     series = snapshot.attrs.get("series_store", snapshot.folder.location)
     with suppress(OSError):  # An aligned store may be all that its reader has access to.

@@ -74,8 +74,9 @@ def test_marks_keep_their_times_when_uneven_series_are_put_on_a_grid(case):
         assert position / (x.shape[1] - 1) == pytest.approx(share)
 
 
-def test_a_mark_in_two_windows_goes_to_the_one_where_it_usually_lies(windows, read):
-    found = read(windows, "record,mark,time\nr,t,23\ns,p,1\ns,p,9\ns,t,7\ns,t,16\n")
+@pytest.mark.parametrize("header", ["record,mark,time", "RECORD,Mark,Time (s)"])
+def test_a_mark_in_two_windows_goes_to_the_one_where_it_usually_lies(windows, read, header):
+    found = read(windows, f"{header}\nr,t,23\ns,p,1\ns,p,9\ns,t,7\ns,t,16\n")
     assert found.stack().dropna().to_dict() == {
         (2, "t"): 7, (4, "p"): 1, (4, "t"): 7, (5, "p"): 1, (5, "t"): 8,
     }  # fmt: skip

@@ -48,3 +48,15 @@ def test_a_series_that_is_evenly_too_long_or_short_is_odd_in_timing(scatter):
     assert list(odd.series[:2]) == [3, 4]
     assert list(odd.score > 10) == [True, True, False]
     assert list(np.sign(odd.odd_by[:2])) == [1, -1]
+
+
+def test_one_odd_subject_need_not_fill_the_list():
+    aligned = np.random.default_rng(0).normal(0, 0.1, (42, 1, 21))
+    subject = np.arange(42.0) % 6
+    aligned[subject == 2] += 9
+    aligned[[20, 9, 4, 5]] += np.array([5, 4, 3, 2])[:, None, None]
+    subject[[4, 5]] = np.nan  # Series without a subject are not each other's.
+    ds = dataset(aligned, subject=subject)
+
+    assert set(tw.outliers(ds, count=4).subject.values) == {2}
+    assert list(tw.outliers(ds, count=4, one_per="subject").series) == [20, 9, 4, 5]
