@@ -232,3 +232,9 @@ def test_an_empty_cell_takes_its_series_value_and_a_conflict_shows_both(tmp_path
     (tmp_path / "x.csv").write_text(f"{rows}2,oslo,b,2,.9\n")
     with pytest.raises(InputError, match=r"row 6: site changes .* from 'Oslo' to 'oslo'"):
         read(tmp_path, id_column=("meter_id",))
+
+
+@pytest.mark.parametrize("above", ["Trial one\n", "# Exported: 2023-04-26\n# Source: rig\n"])
+def test_lines_above_a_table_of_two_columns_are_no_part_of_its_names(parse, above):
+    found = parse(f"{above}time,value\n0.0,1.5\n0.1,2.5\n0.2,0.5\n")
+    assert (found["channels"], found["signal"]) == ([("value",)], [[[1.5, 2.5, 0.5]]])

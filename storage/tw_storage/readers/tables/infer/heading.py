@@ -97,10 +97,11 @@ class Body:
         named = list(filter(None, row))
         return all(row[at].strip("-") for at in self.used) and len({*named}) == len(named)
 
-    def fitted(self, row: Row) -> Row | None:
+    def fitted(self, row: Row, is_lowest: bool) -> Row | None:
         """The row with a cell for each column, if it belongs to the table at all."""
         last = self.width - 1
-        if len(row) == last and last in self.used and all(row) and self.has_row_names:
+        may_be_r = is_lowest and self.has_row_names
+        if may_be_r and len(row) == last and last in self.used and all(row):
             return ["", *row]  # R writes no cell above its row names.
         # A marker's name may end a row, though it stands for three columns.
         if any(row[self.width :]) or len(row) <= max([0, *self.used[-3:-2]]):
@@ -125,7 +126,7 @@ def find_heading(rows: list[Row]) -> Heading | None:
             ended = ended or any(row)
     else:
         return None
-    fitted = {number: own for number in found if (own := body.fitted(rows[number]))}
+    fitted = {at: own for at in found if (own := body.fitted(rows[at], at == found[-1]))}
     if not found or found[-1] not in fitted:
         return None
     above = (" ".join(row).strip() for row in reversed(rows[: found[0]]))
