@@ -134,10 +134,12 @@ def _one_series_each(ds: xr.Dataset, marks: pd.DataFrame, cells: Cells) -> pd.Da
 
 
 def _rows_of(ds: xr.Dataset, ids: np.ndarray, cells: Cells, lines: np.ndarray) -> np.ndarray:
+    # `isin` would hash all the ids again for each block.
+    is_named = frozenset(ids.tolist()).__contains__
     named = keep_rows(
         ds[["series_id"]],
         ["series_id"],
-        lambda block: block.series_id.to_series().isin(ids).to_numpy(),
+        lambda block: np.fromiter(map(is_named, block.series_id.values), bool),
     )
     at = pd.Index(named.series_id.values).get_indexer(ids)
     if (at < 0).any():
