@@ -192,8 +192,7 @@ def _store(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) 
             rows = writer.write(part.batch, part.facts.where)
         except MisfitError as error:
             raise MisfitError(f"{part.facts.where(0)}: {error}") from None
-        files = part.facts.file
-        starts = np.flatnonzero(np.append(True, files[1:] != files[:-1]))
+        files, starts = part.facts.file, part.facts.file_starts
         for start, some in zip(starts, np.split(rows, starts[1:]), strict=True):
             runs[files[start]] += as_runs(some[some != LEFT_OUT])
 

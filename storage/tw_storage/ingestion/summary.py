@@ -96,7 +96,8 @@ class Tally:
         facts = piece.facts
         self.series += len(facts.row)
         self.counts.update(piece.counts)
-        self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(facts.file.tolist()))
+        files = facts.file[facts.file_starts].tolist()
+        self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(files))
         # Past the limit they are no classes, and counting them would only take memory.
         if facts.labels is not None and len(self.labels) <= MAX_CLASSES:
             self.labels.update(facts.labels.tolist())

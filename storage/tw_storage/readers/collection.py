@@ -14,6 +14,8 @@ from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..batch import SeriesBatch
 from ..errors import EmptyInputError, InputError
@@ -25,7 +27,7 @@ from .files import File
 from .labels import read_labels
 from .merging import merged, shape_of
 from .parts import Part
-from .pieces import Piece
+from .pieces import Facts, Piece
 from .recordings.ordering import Sorter
 from .recordings.packing import Packer
 from .registry import ONLY_FOR, format_of, module_of, reader_of
@@ -116,6 +118,7 @@ def read_inputs(
     """Inputs in order, but long tables last and together, since a series may span several."""
     labels = read_labels(options.labels, len(inputs), options.encoding) if options.labels else None
     folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
+    seen: Counter[str] = Counter()
     count = 0
     for piece in _pieces(inputs, options, run):
         if isinstance(piece, Finished):
@@ -128,6 +131,9 @@ def read_inputs(
             continue
         facts = piece.facts
         start, count = count, count + len(facts.row)
+        if facts.ids is None:
+            facts = replace(facts, ids=_numbered_ids(facts, seen[facts.file[0]]))
+            seen[facts.file[0]] += len(facts.row)
         if labels is not None:
             if count > len(labels):
                 raise InputError(
@@ -137,6 +143,15 @@ def read_inputs(
         elif folders:
             facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
         yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
+
+
+def _numbered_ids(facts: Facts, before: int) -> np.ndarray:
+    """The series are whole files, or follow so many others of their one file."""
+    starts, count = facts.file_starts, len(facts.row)
+    run = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
+    numbers = pa.array(np.arange(before, before + count) - starts[run]).cast(pa.string())
+    files = pa.array(facts.file[starts], pa.string()).take(run)
+    return pc.binary_join_element_wise(files, numbers, ":").to_numpy(zero_copy_only=False)
 
 
 def cost_of(one: Input) -> int:
@@ -211,7 +226,7 @@ def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[Piece |
         # Reading them one by one will name the fault.
         with suppress(InputError), _naming_faults(files[0].name):
             if parts := module_of("delimited", files[0].name).read_alike(files, options):
-                return [list(_finished([part], options)) for part in parts]
+                return [list(_finished(part, options)) for part in parts]
     return [list(_read(file, options, map)) for file in files]
 
 
@@ -228,23 +243,13 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Sample
         first = next(parts, None)
         if first is None:
             raise EmptyInputError(f"{one.name}: has no rows of data")
-        yield from _finished(chain([first], parts), options)
+        for part in chain([first], parts):
+            yield from _finished(part, options)
 
 
-def _finished(parts: Iterable[Part], options: ReadOptions) -> Iterator[Piece | Samples]:
-    """The parts of one input with the flags applied, cut if need be, and each series with an id."""
-    count = 0
-    for part in parts:
-        part = adjusted(part, options.missing_numbers, options.new_names)
-        if isinstance(part, Recordings):
-            yield from _cut(part, options)
-        elif isinstance(part, Samples) or part.facts.ids is not None:
-            yield part
-        else:
-            prefix, rows = f"{part.facts.file[0]}:", range(count, count + len(part.length))
-            ids = np.array([f"{prefix}{row}" for row in rows], object)
-            count = rows.stop
-            yield replace(part, facts=replace(part.facts, ids=ids))
+def _finished(part: Part, options: ReadOptions) -> Iterable[Piece | Samples]:
+    part = adjusted(part, options.missing_numbers, options.new_names)
+    return _cut(part, options) if isinstance(part, Recordings) else [part]
 
 
 def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:

@@ -15,11 +15,19 @@ def shape_of(piece: Piece) -> Hashable:
     types = tuple((name, column.dtype) for name, column in facts.columns.items())
     arrays = piece.signal.dtype, piece.signal.shape[1:], piece.times.dtype
     names = facts.layout, piece.channels, tuple(piece.units.items())
-    return names, arrays, types, facts.labels is None, piece.is_whole, piece.uneven > 0
+    return (
+        names,
+        arrays,
+        types,
+        facts.ids is None,
+        facts.labels is None,
+        piece.is_whole,
+        piece.uneven > 0,
+    )
 
 
 def merged(pieces: Sequence[Piece]) -> Piece:
-    """Pieces of one shape, with their ids, end to end."""
+    """Pieces of one shape, end to end."""
     first, all_facts = pieces[0], [piece.facts for piece in pieces]
     if len(pieces) == 1:
         return first
@@ -31,7 +39,7 @@ def merged(pieces: Sequence[Piece]) -> Piece:
         first.facts.layout,
         joined("file"),
         joined("row"),
-        joined("ids"),
+        None if first.facts.ids is None else joined("ids"),
         None if first.facts.labels is None else joined("labels"),
         {n: np.concatenate([f.columns[n] for f in all_facts]) for n in first.facts.columns},
     )

@@ -39,6 +39,12 @@ class Facts:
         )
 
     @property
+    def file_starts(self) -> np.ndarray:
+        """Where each run of series from one file begins."""
+        files = self.file if self.file.strides[0] else self.file[:1]  # It may be `repeated`.
+        return np.flatnonzero(np.append(True, files[1:] != files[:-1]))
+
+    @property
     def where(self) -> Callable[[int], str]:
         """Names a series' file and row. It is kept for every piece, so it holds little."""
         file, row = self.file, self.row

@@ -164,6 +164,7 @@ class SeriesWriter:
         is_due = time.monotonic() - self._checkpointed >= CHECKPOINT_SECONDS
         if is_due and self.rows and not self._is_revising:
             self._save()
+            self._shards.wait()
             self._transaction.note(resume=self._draft.document())
             self._checkpointed = time.monotonic()
 
@@ -186,6 +187,7 @@ class SeriesWriter:
             self._transaction.replace("unit", ["channel"], units)
         # The cause for which a file was set aside may quote a removed series.
         forgotten = {"set_aside": None} if len(self._removed) else {}
+        self._shards.wait()
         self._transaction.commit(claims=self._shards.open_claims() or None, **forgotten)
 
     def _conform(self, batch: SeriesBatch) -> Rows:
@@ -261,8 +263,8 @@ class SeriesWriter:
         self._buffered_bytes = sum(map(_size, self._buffer))
 
     def _save(self) -> None:
+        """The shards may still be under way afterwards."""
         self._flush(everything=True)
-        self._shards.wait()
         self._log(SOURCES, "source", self._unsaved_sources)
         self._unsaved_sources = []
 

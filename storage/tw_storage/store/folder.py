@@ -20,8 +20,7 @@ Location = str | os.PathLike[str]
 PRIVATE = "_resnet_tw"
 """The folder, within a store, for everything that is not a variable."""
 
-_WRITE_BYTES = 2 << 20
-"""The kernel takes a shard in a few large writes for half of what a write a chunk costs."""
+_PARTS_IN_A_WRITE = 1024
 _AZURE = ("abfs://", "abfss://", "az://")
 _QUERY = r"\?[^/]*=.*"
 
@@ -138,8 +137,11 @@ class LocalFolder(Folder):
     def swap(self, key: str, parts: Sequence[bytes], version: str | None) -> bool:
         target, draft = Path(self.root, key), Path(self.root, PRIVATE, "scratch", uuid4().hex)
         try:
-            with draft.open("wb", _WRITE_BYTES) as file:
-                file.writelines(parts)
+            with draft.open("wb") as file:
+                # One call costs half of what a call a chunk does, and frees the GIL throughout.
+                written = os.writev(file.fileno(), parts[:_PARTS_IN_A_WRITE])
+                if written < sum(map(len, parts)):
+                    file.write(b"".join(parts)[written:])
                 file.flush()
                 os.fsync(file.fileno())
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -59,6 +59,7 @@ class Whole:
         record = table["record"].to_numpy()
         edges = boundaries(record)[: None if final else -1]
         files, names = set(self.recordings.files), self.recordings.names
-        ids = [names[index] for index in record[edges[:-1]].tolist()]
-        ids = [f"{name}:0" if name in files else name for name in ids]
+        ids = list(map(names.__getitem__, record[edges[:-1]].tolist()))
+        if not files.isdisjoint(ids):
+            ids = [f"{name}:0" if name in files else name for name in ids]
         return [Cuts(edges[:-1], edges[1:], ids, edges[-1])]

@@ -103,8 +103,8 @@ class Columns:
             years = " from 1678 to 2261" if kind_of(cells.table[name][:200]) == "time" else ""
             expected = f"understood as a time{years}; --time-format says how times are spelled"
             parts.append(cells.converted(cells.table[name], convert, [name], expected))
-            if (missing := ~np.isfinite(parts[-1])).any() and not may_lack:
-                raise cells.error(missing.argmax(), f"has no time in column {name}")
+            if not (may_lack or (known := np.isfinite(parts[-1])).all()):
+                raise cells.error(known.argmin(), f"has no time in column {name}")
         if len(parts) == 1:
             return parts[0]
         if self.frames:
