@@ -16,6 +16,7 @@ SECTIONS = (
     "ingest",
     "small_jobs",
     "queries",
+    "growth",
     "averages",
     "comparisons",
     "scale",

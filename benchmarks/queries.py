@@ -16,6 +16,7 @@ from tw_flows.stages.report import report
 from tw_flows.stages.train import train
 from tw_model import Settings
 
+from .growth_jobs import MARKS
 from .table import Row
 
 _BATCH = 50_000
@@ -26,8 +27,11 @@ def rows(data: Path, n_series: int = 1_000_000) -> Iterator[Row]:
         yield from measure(build(Path(scratch), n_series))
 
 
-def build(folder: Path, n_series: int, n_subjects: int = 100) -> Path:
-    """Two labels and the subjects, mixed through the store so that no chunk can be skipped."""
+def build(folder: Path, n_series: int, n_subjects: int = 100, marked: bool = False) -> Path:
+    """Two labels and the subjects, mixed through the store so that no chunk can be skipped.
+
+    If `marked`, each series has the marks `peak` and `trough`, which the model is given.
+    """
     random = np.random.default_rng(0)
     shapes = np.concatenate([generate(waves, 1000, seed=0) for waves in BEATS.values()])
     with tw.append_series(folder / "series.zarr") as writer:
@@ -35,6 +39,7 @@ def build(folder: Path, n_series: int, n_subjects: int = 100) -> Path:
             n = min(_BATCH, n_series - start)
             drawn, length = random.integers(len(shapes), size=n), shapes.shape[1]
             noise = 0.02 * random.standard_normal((n, length), np.float32)
+            marks = {"peak": shapes.argmax(axis=1)[drawn], "trough": shapes.argmin(axis=1)[drawn]}
             batch = tw.SeriesBatch(
                 signal=(shapes[drawn] + noise)[:, None],
                 channels=("signal",),
@@ -43,10 +48,12 @@ def build(folder: Path, n_series: int, n_subjects: int = 100) -> Path:
                 label=np.array(list(BEATS), object)[drawn // 1000],
                 start=np.zeros(n),
                 end=np.full(n, length - 1.0),
-                columns={"subject": random.integers(n_subjects, size=n)},
+                columns={"subject": random.integers(n_subjects, size=n)}
+                | (marks if marked else {}),
             )
             writer.write(batch)
-    train(folder / "series.zarr", folder / "model", TrainConfig(model=Settings(steps=30)))
+    config = TrainConfig(model=Settings(steps=30), marks=MARKS if marked else ())
+    train(folder / "series.zarr", folder / "model", config)
     align(folder / "series.zarr", folder / "model", folder / "aligned.zarr", AlignConfig())
     return folder / "aligned.zarr"
 
