@@ -139,6 +139,12 @@ def test_a_model_of_format_1_gives_the_results_that_it_gave(tmp_path):
         assert np.flatnonzero(model.held_out(np.arange(30))).tolist() == [9, 19, 29]
 
 
+def test_so_does_one_whose_later_blocks_read_features():
+    folder = Path(__file__).with_name("version_1_long")
+    before = np.load(folder / "results.npz")
+    np.testing.assert_allclose(ResNetTW.load(folder).warps(before["X"]), before["warp"], atol=2e-6)
+
+
 def test_a_model_records_its_recipe(peak_model, tmp_path):
     peak_model.save(tmp_path)
     assert ResNetTW.load(tmp_path).recipe_ == json.loads(json.dumps(asdict(Recipe())))
