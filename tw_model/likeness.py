@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .filters import blur, slope
+from .kernels import linear
 from .registration.problem import class_means
 
 POINTS = 48
@@ -23,7 +24,8 @@ class Likeness(nn.Module):
         super().__init__()
         self.points = min(POINTS, length)
         eye = torch.eye(self.points)
-        self.register_buffer("slopes", slope(blur(eye, 0.5)), persistent=False)
+        slopes = _pooling(length, self.points) @ slope(blur(eye, 0.5))
+        self.register_buffer("slopes", slopes.T.contiguous(), persistent=False)
         self.register_buffer("nearby", blur(eye, 3).clamp(min=1e-6), persistent=False)
         self.register_buffer("means", torch.zeros(n_shapes, n_channels + 1, self.points))
         self.register_buffer("variances", torch.ones_like(self.means))
@@ -47,7 +49,7 @@ class Likeness(nn.Module):
         return (cross + (weights * means.square()).sum(1)).amin(1)
 
     def _describe(self, aligned: Tensor) -> Tensor:
-        change = _pool(aligned, self.points) @ self.slopes
+        change = linear(aligned, self.slopes)
         power = change.square().mean(1, keepdim=True)
         typical = power.mean(2, keepdim=True) + 1e-20
         activity = (power / typical + 1e-3).sqrt_().sqrt_()
@@ -55,5 +57,8 @@ class Likeness(nn.Module):
         return torch.cat([activity, direction], 1)
 
 
-def _pool(values: Tensor, points: int) -> Tensor:
-    return nn.functional.adaptive_avg_pool1d(values, points)
+def _pooling(length: int, points: int) -> Tensor:
+    """(sample, point): each point is the mean of the samples that overlap its share of the time."""
+    samples, starts = torch.arange(length)[:, None] * points, torch.arange(points) * length
+    overlaps = ((samples + points > starts) & (samples < starts + length)).float()
+    return overlaps / overlaps.sum(0)
