@@ -139,3 +139,14 @@ def test_no_sample_moves_further_than_max_shift(peaks, max_shift, tmp_path):
 def test_a_default_fit_stops_once_simple_series_are_learned(peaks):
     steps = ResNetTW().fit(peaks.series[:60]).history_["step"]
     assert steps[-1] < Recipe().optimisation.steps / 2
+
+
+def test_short_days_of_one_peak_are_not_bent_to_those_of_two():
+    random, hours = np.random.default_rng(0), np.arange(24)
+    summer = random.uniform(size=(200, 1))
+    morning, noon, evening = (
+        np.exp(-(((hours - at) / width) ** 2) / 2) for at, width in ((8, 2), (16, 4), (19, 2))
+    )
+    X = np.tanh(hours - 5.5) * (hours < 23) / 2 + summer * noon + (1 - summer) * (morning + evening)
+    warps = ResNetTW(steps=200).fit(X + random.normal(0, 0.02, X.shape)).warps(X)
+    assert np.median(np.abs(23 * warps - hours).max(1)) < 1.5

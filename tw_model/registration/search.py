@@ -86,6 +86,8 @@ class _Model:
         variance = (deviations + prior * pooled) / (count + prior) + LEAST_VARIANCE
         constant = -(mean.square() / variance + variance.log()) / 2
         self.coefficients = torch.cat([constant, mean / variance, -0.5 / variance], 1)
+        # Short series are coarsely sampled. Trusted as much, they would be bent to one shape.
+        self.coefficients *= self.points / self.recipe.points
 
         moved = (posterior * self.offsets).sum(2)
         bent = moved - moved[:, :1].lerp(moved[:, -1:], identity(self.points, moved))
