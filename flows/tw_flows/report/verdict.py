@@ -44,7 +44,7 @@ HEADLINES: dict[Finding, str] = {
     "timing": "Timing explains {gain:.0%} of the variance in shape between series.",
     "unconfirmed": "Timing may explain up to {gain:.0%} of the variance in shape between series.",
     "range": "Do not trust the averages: most {series} are far outside the model's range.",
-    "misfit": "Do not trust this alignment: the model does not fit {misfit:.0%} of the {series}.",
+    "misfit": "Do not trust this alignment: {misfit:.0%} of the {series} do not fit the model.",
     "distortion": "Do not trust this alignment: it turns peaks into plateaus or spikes.",
     "collapse": "Do not trust this alignment: it squeezes features away.",
     "missed": "Do not trust this alignment: the series differ in timing, but the model misses it.",
