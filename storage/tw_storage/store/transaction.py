@@ -24,7 +24,7 @@ LEASE_SECONDS = 15.0
 """On S3, how long a writer may go without a sign of life before another takes over."""
 
 _BEATS_PER_LEASE = 10
-_IO_THREADS = 12
+_IO_THREADS = 6
 """More than there are cores, since most wait for the disk or the network."""
 _LOG_SHARD_ROWS = 2**13
 
