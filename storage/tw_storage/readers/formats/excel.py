@@ -31,10 +31,7 @@ def open_table(file: File, options: ReadOptions) -> Table:
         rows = _rows(file, options.sheet)
     except CalamineError as error:
         raise ValueError(error) from error
-    csv.writer(text := StringIO(), lineterminator="\n", delimiter="|").writerows(
-        map(_spelled, row) for row in rows
-    )
-    lines = Lines(text.getvalue(), 1)
+    lines = Lines("".join(map(_line, rows)), 1)
     dialect = find_dialect(file.name, lines.text, options.header, options.decimal, "|")
     return text_table(file.name, dialect, lambda: iter([lines]), len(rows))
 
@@ -69,11 +66,19 @@ def _has_numbers(rows: list[list[Any]]) -> bool:
     return any(NUMBER.search(str(cell)) for row in rows for cell in row)
 
 
+def _line(row: list[Any]) -> str:
+    if {*map(type, row)} == {float}:
+        # Numbers need no quotes, which the writer would search each for.
+        return ("|".join(map(repr, row)) + "|").replace(".0|", "|")[:-1] + "\n"
+    csv.writer(line := StringIO(), lineterminator="\n", delimiter="|").writerow(map(_spelled, row))
+    return line.getvalue()
+
+
 def _spelled(cell: Any) -> str:
-    if isinstance(cell, timedelta):
-        cell = cell.total_seconds()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        return _spelled(cell.total_seconds())
     if isinstance(cell, date) and not isinstance(cell, datetime):
         cell = datetime.combine(cell, time())
     return " ".join(str(cell).splitlines())

@@ -16,12 +16,13 @@ from ..text import Lines, line_blocks
 from .delimited import text_table
 
 TRC_HEADER_LINES = 5
+HEAD_LINES = 5000
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     options.refuse(file.name, "OpenSim's files", "header")
     lines = partial(line_blocks, file, options.encoding)
-    head = next(lines(), Lines("", 1)).text.split("\n")
+    head = next(lines(), Lines("", 1)).text.split("\n", HEAD_LINES)[:HEAD_LINES]
     describe = _markers if file.path.lower().endswith(".trc") else _storage
     dialect = replace(describe(file.name, head), decimal=options.decimal or ".")
     trimmed = partial(_trimmed, dialect)
