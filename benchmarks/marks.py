@@ -25,21 +25,25 @@ TARGETS = {
 
 
 def rows(data: Path) -> Iterator[Row]:
-    for name, (unmarked, marked) in TARGETS.items():
-        plain = _mean_over_seeds(data, name, 0)
-        yield _error_row(name, "no marks", plain, unmarked)
-        yield from _fit_rows(name, plain)
-        if name == "QTDB":
-            longer = _mean_over_seeds(data, name, 0, 4 * Recipe().optimisation.steps)
-            yield _error_row(name, "no marks, four times the steps", longer, plain["error"])
-        for n, target in {10: plain["error"], 100: marked, ALL: None}.items() if marked else ():
-            shown = f"{'all' if n == ALL else n} marks"
-            yield _error_row(name, shown, _mean_over_seeds(data, name, n), target)
+    plain = {}
+    for name, found in _means_over_seeds(data, list(TARGETS), 0):
+        plain[name] = found["error"]
+        yield _error_row(name, "no marks", found, TARGETS[name][0])
+        yield from _fit_rows(name, found)
+    for name, found in _means_over_seeds(data, ["QTDB"], 0, 4 * Recipe().optimisation.steps):
+        yield _error_row(name, "no marks, four times the steps", found, plain[name])
+    with_marks = {name: target for name, (_, target) in TARGETS.items() if target}
+    for n, targets in {100: with_marks, 10: plain, ALL: {}}.items():
+        for name, found in _means_over_seeds(data, list(with_marks), n):
+            yield _error_row(name, f"{'all' if n == ALL else n} marks", found, targets.get(name))
 
 
-def _mean_over_seeds(data: Path, name: str, n_marks: int, steps: int | None = None) -> pd.Series:
-    jobs = [(data, name, n_marks, seed, steps) for seed in SEEDS]
-    return pd.DataFrame(on_each_core(measure, jobs)).mean()
+def _means_over_seeds(
+    data: Path, names: list[str], n_marks: int, steps: int | None = None
+) -> Iterator[tuple[str, pd.Series]]:
+    jobs = [(data, name, n_marks, seed, steps) for name in names for seed in SEEDS]
+    table = pd.DataFrame(on_each_core(measure, jobs), [job[1] for job in jobs])
+    return ((name, table.loc[name].mean().dropna()) for name in names)
 
 
 def _error_row(name: str, case: str, found: pd.Series, target: float | None) -> Row:
@@ -80,7 +84,7 @@ def measure(data: Path, name: str, n_marks: int, seed: int, steps: int | None) -
     alignment = model.align(test.signal)
     found, fits = test.carry(places, alignment.warp), alignment.fits
     results = {"error": test.error(found), "unseen": fits.mean()}
-    for kind, series in foreign(data, name, test).items():
+    for kind, series in foreign(data, name, test).items() if not n_marks else ():
         results[f"foreign: {kind}"] = model.align(series).fits.mean()
     if name == "QTDB":
         results["misfits"] = test.take(~fits).error(found[~fits]) / test.take(fits).error(

@@ -7,7 +7,7 @@ from .filters import blur, slope
 from .kernels import linear
 from .registration.problem import class_means
 
-POINTS = 48
+POINTS = 80
 # Pseudo-series behind each shape's variances, and the least of these.
 PRIOR_SERIES, LEAST_VARIANCE = 5, 0.01
 

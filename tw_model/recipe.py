@@ -141,8 +141,8 @@ class Fit:
     """A fence lies past the 90th percentile by a margin times its distance from the median."""
 
     phase_margin: float = 3.0
-    outline_margin: float = 1.0
-    least_outline: float = 1.5
+    outline_margin: float = 0.75
+    least_outline: float = 2.25
 
 
 @dataclass(frozen=True)
