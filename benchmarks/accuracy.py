@@ -25,26 +25,21 @@ def rows(data: Path) -> Iterator[Row]:
     yield from ucr_rows(data)
     yield from uneven_rows(data)
     yield from cluster_rows(data)
+    paper = on_each_core(fit, [(folder, 0, "paper") for folder in (data / "ucr").iterdir()])
+    yield Row('mean accuracy, UCR, objective="paper"', np.mean(paper, 0)[0], "one seed")
 
 
 def ucr_rows(data: Path) -> Iterator[Row]:
     folders = sorted((data / "ucr").iterdir())
     fits = on_each_core(fit, [(folder, seed, "default") for folder in folders for seed in SEEDS])
     accuracy, seconds = np.moveaxis(np.reshape(fits, (len(folders), len(SEEDS), 2)), 2, 0)
-    paper = np.array(on_each_core(fit, [(folder, 0, "paper") for folder in folders]))[:, 0]
     plain = np.array([centroid_accuracy(folder, elastic=False) for folder in folders])
     allowed = np.array([max(0.03, 2 / len(load(folder, "TEST")[1])) for folder in folders])
-    for folder, ours, theirs, euclidean in zip(
-        folders, accuracy.mean(1), paper, plain, strict=True
-    ):
-        yield Row(
-            f"accuracy, {folder.name}", ours, f"paper {theirs:.3f}, Euclidean {euclidean:.3f}"
-        )
+    for folder, ours, euclidean in zip(folders, accuracy.mean(1), plain, strict=True):
+        yield Row(f"accuracy, {folder.name}", ours, f"Euclidean {euclidean:.3f}")
     by_seed = ", ".join(f"{mean:.3f}" for mean in accuracy.mean(0))
     yield Row("mean accuracy, UCR", accuracy.mean(), f"by seed {by_seed}", (">=", 0.81))
-    yield Row(
-        'mean accuracy, UCR, objective="paper"', paper.mean(), f"Euclidean {plain.mean():.3f}"
-    )
+    yield Row("mean accuracy, UCR, Euclidean", plain.mean())
     below = [
         f.name
         for f, gap in zip(folders, plain - accuracy.mean(1) - allowed, strict=True)
