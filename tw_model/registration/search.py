@@ -37,7 +37,7 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     model.maximise(fitted, model.first_guess().expand(len(fitted), -1, -1))
     model.stiffness = 0
     for done in range(recipe.rounds):
-        if done < recipe.gentle_rounds:
+        if done < recipe.gentle_rounds and problem.reference is None:
             model.soften()
         model.maximise(fitted, torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)]))
     parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]
