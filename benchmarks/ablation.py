@@ -15,6 +15,7 @@ from .marked_sets import load
 from .marks import fit
 from .table import Row
 
+STEPS = 1_000
 UNCHANGED = Distortion(0, 0, 0)
 REMOVALS: dict[str, dict[str, Any]] = {
     "nothing": {},
@@ -33,22 +34,21 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
     "the larger network": {"varied_from": 1.0},
 }
-REAL, GENERATED = ("LUDB, lead II", "gait"), ("mixed", 128, "large", NOISE)
+REAL, GENERATED = "LUDB, lead II", ("mixed", 128, "large", NOISE)
 
 
 def rows(data: Path) -> Iterator[Row]:
-    for part in REMOVALS:
-        jobs = [(data, part, case) for case in (*REAL, GENERATED)]
-        ecg, gait, generated = on_each_core(error_without, jobs)
-        detail = f"gait {gait:.2f}; generated {generated:.2f}"
-        yield Row(f"LUDB lead II mark error without {part}", ecg, detail)
+    jobs = [(data, part, case) for part in REMOVALS for case in (REAL, GENERATED)]
+    errors = on_each_core(error_without, jobs)
+    for part, real, generated in zip(REMOVALS, errors[::2], errors[1::2], strict=True):
+        yield Row(f"{REAL}, mark error without {part}", real, f"generated {generated:.2f}")
 
 
 def error_without(data: Path, part: str, case: Any) -> float:
-    model = ResNetTW()
+    model = ResNetTW(steps=STEPS if case == REAL else None)
     for path, value in REMOVALS[part].items():
         model._recipe = _changed(model._recipe, path, value)
-    if case in REAL:
+    if case == REAL:
         train, test = load(data, case)
         return test.error(test.carry(fit(train, 0, 0, model), model.warps(test.signal)))
     known, unseen = split(*case)

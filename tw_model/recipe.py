@@ -13,6 +13,8 @@ class Search:
     gentle_rounds: int = 3
     gentle_evidence: tuple[float, float] = (0.5, 0.1)
     """In the first rounds, the share of its weight that activity gets, and each signed feature."""
+    gentle_noise: float = 1 / 3
+    """With more of its power in white noise, a series' activity shows too little to start from."""
     n_fitted: int = 640
     """Series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)

@@ -8,9 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.generated import generate, landmark_error
 from tw_model import ResNetTW, align_pair, apply_warps
 from tw_model.data.prepare import normalise
-from tw_model.recipe import Recipe
+from tw_model.recipe import Recipe, Search
 from tw_model.registration.problem import Problem
 from tw_model.registration.refinement import register
+from tw_model.registration.search import search
 from tw_model.warps import expand
 
 
@@ -141,3 +142,11 @@ def test_classify_tells_apart_what_alignment_alone_does_not():
     assert model.separates_labels
     blind = ResNetTW(steps=100).fit(X[:100], y[:100])
     assert model.score(X[100:], y[100:]) > 0.9 > blind.score(X[100:], y[100:])
+
+
+def test_the_search_finds_narrow_peaks_in_heavy_noise():
+    noisy = generate("peaks", 256, "large", 0.25, 300, seed=0)
+    series = normalise(torch.from_numpy(noisy.series[:, None]))
+    problem = Problem(series, torch.ones_like(series), torch.zeros(300, dtype=torch.long), cells=48)
+    warps = search(problem, Search()).warps.numpy()
+    assert landmark_error(noisy, warps, noisy, warps) < 3

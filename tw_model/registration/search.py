@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..filters import noise_level
 from ..recipe import Search
 from ..warps import compose, identity, inverse
 from .features import describe
@@ -36,8 +37,10 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     fitted = _some_of_each_class(problem.classes, recipe.n_fitted)
     model.maximise(fitted, model.first_guess().expand(len(fitted), -1, -1))
     model.stiffness = 0
+    noise = noise_level(problem.series).square().mean() / problem.series.square().mean()
+    gentle = problem.reference is None and noise < recipe.gentle_noise
     for done in range(recipe.rounds):
-        if done < recipe.gentle_rounds and problem.reference is None:
+        if gentle and done < recipe.gentle_rounds:
             model.soften()
         model.maximise(fitted, torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)]))
     parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]
