@@ -1,7 +1,6 @@
 """Where the model runs, and at what precision."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,6 +8,8 @@ from threading import Lock
 from typing import Any
 
 import torch
+
+from .settings import DEVICE_NAME
 
 CPU = torch.device("cpu")
 
@@ -32,7 +33,7 @@ def count_gpus(device: str) -> int:
     """How many GPUs here a job on `device` may use."""
     if device == "cpu":
         return 0
-    if not re.fullmatch(r"auto|cuda(:\d+)?", device):
+    if not DEVICE_NAME.fullmatch(device):
         raise ValueError(f"the device must be auto, cpu, cuda or cuda:N, not {device!r}")
     found = usable_gpus()
     if device != "auto" and found <= int(device.partition(":")[2] or 0):

@@ -7,6 +7,7 @@ from typing import Literal
 
 # Beyond this, float32 could not keep every warp strictly increasing.
 MAX_TEMPLATE_LENGTH = 2**15
+DEVICE_NAME = re.compile(r"auto|cpu|cuda(:\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ class Settings:
             raise ValueError("lambda_var and lambda_smooth must be positive.")
         if self.max_shift is not None and not self.max_shift >= 0:
             raise ValueError(f"max_shift must be zero or more samples, not {self.max_shift!r}.")
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+        if not DEVICE_NAME.fullmatch(self.device):
             raise ValueError(
                 f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {self.device!r}."
             )
