@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
@@ -14,7 +14,7 @@ install: .venv/installed
 
 .venv/peers: .venv/installed benchmarks/requirements.txt
 	$(PIP) --requirement benchmarks/requirements.txt
-	$(PIP) --no-deps aeon==1.6.0  # It would downgrade NumPy and pandas, and runs without that.
+	$(PIP) --no-deps aeon==1.7.0  # It would downgrade scikit-learn, and runs without that.
 	touch $@
 
 demo: install

@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile -t resnet-tw:cpu .
 #   docker build -f deploy/Dockerfile -t resnet-tw:cuda --build-arg TORCH=cu130 .
 # torch's CUDA wheels bring their own libraries, so the host needs only the NVIDIA driver and toolkit.
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 ARG TORCH=cpu
 ENV PATH=/opt/venv/bin:$PATH
 WORKDIR /source
@@ -16,7 +16,7 @@ RUN python -m venv /opt/venv \
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 # KubeRay's probes call wget.
 # hadolint ignore=DL3008
 RUN apt-get update \

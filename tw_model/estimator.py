@@ -210,7 +210,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
         return spared & ~np.isin(rows, self.hold_out_["but"])
 
-    def anchor_to(self, previous: "ResNetTW", X: Any) -> Self:
+    def anchor_to(self, previous: ResNetTW, X: Any) -> Self:
         """Move to the time axis of `previous`, judged on X, so that landmarks keep their times."""
         aligner, before = self.aligner_, previous.align(X)
         usable = before.status == OK

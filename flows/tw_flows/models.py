@@ -30,7 +30,7 @@ def is_model(location: Location) -> bool:
     return folder.has(_PENDING) or all(map(folder.has, _FILES))
 
 
-def load_model(location: Location) -> "tw_model.ResNetTW":
+def load_model(location: Location) -> tw_model.ResNetTW:
     folder = open_folder(location)
     if not is_model(location):
         raise StoreError(f"there is no model at {folder}: make one with `resnet-tw train`")
@@ -61,7 +61,7 @@ def _read_files(folder: Folder) -> dict[str, bytes]:
     return {name: folder.read(name) or b"" for name in _FILES}
 
 
-def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
+def save_model(model: tw_model.ResNetTW, location: Location) -> None:
     """Write `model` to a new or empty folder, or replace the model that is there."""
     replaceable_model(location)
     with TemporaryDirectory() as scratch:
@@ -78,7 +78,7 @@ def save_model(model: "tw_model.ResNetTW", location: Location) -> None:
     folder.remove(_PENDING)
 
 
-def replaceable_model(location: Location) -> "tw_model.ResNetTW | None":
+def replaceable_model(location: Location) -> tw_model.ResNetTW | None:
     """The model that is there, if any. A location that holds anything else is refused."""
     if is_model(location):
         return load_model(location)  # Other programs use the same file names.

@@ -23,7 +23,7 @@ class CountColumn(bars.ProgressColumn):
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator["Progress"]:
+def progress_bar(description: str) -> Iterator[Progress]:
     console = screen.get()
     with bars.Progress(
         bars.TextColumn(description),

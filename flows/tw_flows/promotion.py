@@ -36,7 +36,7 @@ class Contest:
         )
 
 
-def compare(current: "tw_model.ResNetTW", candidate: "tw_model.ResNetTW", series: str) -> Contest:
+def compare(current: tw_model.ResNetTW, candidate: tw_model.ResNetTW, series: str) -> Contest:
     store = SeriesStore(series)
     errors: list[tuple[float, float]] = []
     for rows in _sample(store, len(store)):
@@ -58,7 +58,7 @@ def compare(current: "tw_model.ResNetTW", candidate: "tw_model.ResNetTW", series
     return Contest(*scored.T)
 
 
-def familiar(model: "tw_model.ResNetTW", series: str) -> list[np.ndarray]:
+def familiar(model: tw_model.ResNetTW, series: str) -> list[np.ndarray]:
     """Some of the series that `model` was trained on: its warps mean little for a new shape."""
     store = SeriesStore(series)
     batches = map(store.read, _sample(store, min(model.n_series_, len(store))))
@@ -72,7 +72,7 @@ def _sample(store: SeriesStore, stop: int) -> Iterator[slice]:
 
 
 def _errors(
-    model: "tw_model.ResNetTW", batch: SeriesBatch, chosen: np.ndarray, scale: np.ndarray
+    model: tw_model.ResNetTW, batch: SeriesBatch, chosen: np.ndarray, scale: np.ndarray
 ) -> np.ndarray:
     """The RMS difference between each series and its template, warped back onto that series.
 

@@ -54,7 +54,7 @@ def rollback(config: PipelineConfig | str) -> str:
         return publish_summary(*_switch_to(replace(at, release=pointer.previous), config))
 
 
-def _with_marks(config: TrainConfig, current: "tw_model.ResNetTW") -> TrainConfig:
+def _with_marks(config: TrainConfig, current: tw_model.ResNetTW) -> TrainConfig:
     """A pipeline that names no marks keeps those that its model was trained with."""
     if config.has_marks:
         return config

@@ -2,9 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """An ordered, lazy `map`. It may send the function and the items to other machines."""
@@ -14,7 +12,9 @@ BATCH_BYTES = 4 << 20
 FEWEST_BATCHES = 8
 
 
-def batches(items: Sequence[Item], size_of: Callable[[Item], int]) -> Iterator[Sequence[Item]]:
+def batches[Item](
+    items: Sequence[Item], size_of: Callable[[Item], int]
+) -> Iterator[Sequence[Item]]:
     """Many small items go together, since each alone would take less time than its task."""
     most, start, size = min(len(items) // FEWEST_BATCHES, BATCH_ITEMS), 0, 0
     for stop, item in enumerate(items, 1):

@@ -31,11 +31,11 @@ class Pointer:
         fs, path = reach(location)
         try:
             text = fs.cat_file(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         try:
             return cls(**{key: Release(**pair) for key, pair in json.loads(text).items() if pair})
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             raise StoreError(f"{location} does not name a model and an aligned store") from None
 
     def write(self, folder: str) -> None:

@@ -32,7 +32,7 @@ def converted(values: np.ndarray, unit: str, to: str, channel: str) -> np.ndarra
 
 
 @cache
-def _parse(unit: str) -> "pint.Unit | None":
+def _parse(unit: str) -> pint.Unit | None:
     spelled = re.sub(r"(?<=[a-z])([23])$", r"^\1", SPELLINGS.get(unit, unit))
     if not SIMPLE.fullmatch(spelled):
         return None
@@ -43,7 +43,7 @@ def _parse(unit: str) -> "pint.Unit | None":
 
 
 @cache
-def _registry() -> "pint.UnitRegistry":
+def _registry() -> pint.UnitRegistry:
     import pint
 
     return pint.UnitRegistry()

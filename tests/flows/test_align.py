@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import subprocess
 from dataclasses import replace
 
@@ -219,6 +220,21 @@ def test_a_lost_scheduler_is_an_error_not_a_hang(monkeypatch):
                 list(results)
     with pytest.raises(ClusterError, match="cannot reach"), dask_engine.dask_client(address, None):
         pass
+
+
+def test_a_scheduler_that_never_answers_is_named(monkeypatch):
+    monkeypatch.setattr(dask_engine, "WAIT_SECONDS", 0.2)
+    # With its backlog full, the socket lets further connections time out.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as silent,
+        socket.create_connection(silent.getsockname()),
+    ):
+        address = "tcp://{}:{}".format(*silent.getsockname())
+        with (
+            pytest.raises(ClusterError, match=r"cannot reach .* Timed out"),
+            dask_engine.dask_client(address, None),
+        ):
+            pass
 
 
 def test_clusters_are_the_groups_even_where_there_are_labels(inputs, tmp_path):

@@ -224,7 +224,7 @@ def test_a_crash_leaves_each_store_old_or_new(tmp_path, stage):
         assert all(found.equals(before) or found.equals(after) for found, before, after in states)
         outcomes.add(sum(found.equals(after) for found, _, after in states))
         step(path)
-        assert all(map(xr.Dataset.equals, state_of(path), new))
+        assert all(map(xr.Dataset.equals, state_of(path), new, strict=True))
         assert not traces(path, secrets)
     assert outcomes == {0, 1, 2}
 

@@ -25,7 +25,7 @@ class Marks:
     """(series, mark), in each series' own samples. NaN is unmarked."""
 
     @classmethod
-    def parse(cls, marks: Mapping[str, ArrayLike], collection: Collection) -> "Marks | None":
+    def parse(cls, marks: Mapping[str, ArrayLike], collection: Collection) -> Marks | None:
         """From one position for each series of the collection, under each mark's name."""
         columns = {str(name): np.asarray(marks[name], dtype=float) for name in marks}
         for name, column in columns.items():
@@ -54,12 +54,12 @@ class Marks:
     def fractions(self) -> np.ndarray:
         return (self.positions / self.last_samples).clip(0, 1)
 
-    def take(self, chosen: np.ndarray) -> "Marks":
+    def take(self, chosen: np.ndarray) -> Marks:
         indices = np.arange(len(self.rows))[chosen]
         series = [self.series[index] for index in indices]
         return Marks(self.names, self.rows[indices], series, self.positions[indices])
 
-    def split(self, n_series: int) -> tuple["Marks", "Marks | None"]:
+    def split(self, n_series: int) -> tuple[Marks, Marks | None]:
         """Those to train on, and a tenth to measure the error on, if they can be spared."""
         spared = is_held_out(self.rows, max(n_series, HOLD_OUT_FROM))
         kept = self.take(~spared)

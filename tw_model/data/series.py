@@ -22,7 +22,7 @@ class Series:
     """Whether the user's own layout had one; results come back in the same layout."""
 
     @classmethod
-    def parse(cls, X: Any) -> "Series":
+    def parse(cls, X: Any) -> Series:
         _refuse_other_columns(X)
         if isinstance(X, list | tuple) or (getattr(X, "dtype", None) == "O" and X.ndim == 1):
             return cls._parse_list([_parse_item(item) for item in X])
@@ -39,7 +39,7 @@ class Series:
         return cls(array if array.ndim == 3 else array[:, None], array.ndim == 3)
 
     @classmethod
-    def _parse_list(cls, items: list[np.ndarray]) -> "Series":
+    def _parse_list(cls, items: list[np.ndarray]) -> Series:
         layouts = {item.shape[:-1] if item.ndim else None for item in items}
         if len(layouts) != 1 or items[0].ndim not in (1, 2):
             raise ValueError(

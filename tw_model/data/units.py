@@ -20,12 +20,12 @@ class Limits(NamedTuple):
     least_spread: Tensor
 
     @classmethod
-    def none(cls, n_channels: int) -> "Limits":
+    def none(cls, n_channels: int) -> Limits:
         unbounded = torch.full((n_channels,), torch.inf, dtype=torch.float64)
         return cls(-unbounded, unbounded, torch.zeros_like(unbounded))
 
     @classmethod
-    def around(cls, low: Tensor, high: Tensor) -> "Limits":
+    def around(cls, low: Tensor, high: Tensor) -> Limits:
         """From the `extremes` of some series."""
         low, high = (values.double().where(low <= high, torch.nan) for values in (low, high))
         bottom = low.nanquantile(1 - ORDINARY, 0, interpolation="higher")

@@ -33,7 +33,7 @@ class Architecture:
     """Whether the convolution's responses are compressed, so that small waves count."""
 
     @classmethod
-    def for_series(cls, n_channels: int, length: int, free_ends: bool) -> "Architecture":
+    def for_series(cls, n_channels: int, length: int, free_ends: bool) -> Architecture:
         """The first block sees 16 or 32 points, and each later one at most four times as many."""
         mixes = min(n_channels, MAX_MIXES)
         stride = max(1, min(8, length // 12))
@@ -55,14 +55,14 @@ class Architecture:
             halvings=(0, 0) if length < 96 else (1, 0) if length <= 224 else (2, 1),
         )
 
-    def narrowed(self) -> "Architecture":
+    def narrowed(self) -> Architecture:
         """For series of one shape. Short ones lose no accuracy to a smaller network."""
         if self.length <= VERY_SHORT:
             stride = max(1, self.length // 8)
             return replace(self, width=32, filters=8, stride=stride, pooling=(1,), halvings=(0,))
         return replace(self, width=48, filters=8) if self.length <= SHORT else self
 
-    def widened(self) -> "Architecture":
+    def widened(self) -> Architecture:
         """For series of many shapes: a deeper embedding, which every block reads."""
         # Short series get fewer points and smaller states, to stay well ahead of DTW in speed.
         short = self.length <= SHORT

@@ -22,7 +22,7 @@ class Field(NamedTuple):
     """With free ends, what it adds to the whole warp's shift and stretch."""
 
     @classmethod
-    def from_output(cls, output: Tensor, cells: int) -> "Field":
+    def from_output(cls, output: Tensor, cells: int) -> Field:
         if output.shape[1] == cells:
             return cls(output.sigmoid(), None)
         return cls(output[:, :cells].sigmoid(), output[:, cells:])
@@ -41,7 +41,7 @@ class Motion(NamedTuple):
         shift, stretch = (torch.tanh(2 * self.ends) / 2).chunk(2, 1)
         return (warp - 0.5) * stretch.exp() + 0.5 + shift
 
-    def detach(self) -> "Motion":
+    def detach(self) -> Motion:
         return Motion(self.bend.detach(), None if self.ends is None else self.ends.detach())
 
 

@@ -47,7 +47,7 @@ class Checkpoint:
         )
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Checkpoint":
+    def from_bytes(cls, content: bytes) -> Checkpoint:
         parts: dict[str, dict[str, Tensor]] = {"run": {}, "taught": {}, "trainer": {}}
         try:
             for key, tensor in safetensors.torch.load(content).items():
@@ -57,5 +57,5 @@ class Checkpoint:
                 name: tensor.tolist() for name, tensor in parts.pop("run").items()
             }
             return cls(bytes(run["identity"]).decode(), run["seed"], run["losses"], **parts)
-        except (safetensors.SafetensorError, KeyError, ValueError):
+        except safetensors.SafetensorError, KeyError, ValueError:
             raise ValueError("The checkpoint is damaged, or is from another release.") from None

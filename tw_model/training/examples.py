@@ -29,7 +29,7 @@ class Examples(NamedTuple):
     """The knots that align each series; the identity until they are known."""
 
     @classmethod
-    def from_block(cls, block: Block, aligner: Aligner) -> "Examples":
+    def from_block(cls, block: Block, aligner: Aligner) -> Examples:
         signal, lengths, classes = map(to_tensor, block[:3])
         series = aligner.network_input(signal, lengths)
         gaps = aligner.driving(prepare.resample(signal, lengths, aligner.shape.length)).isnan()
@@ -37,16 +37,16 @@ class Examples(NamedTuple):
         return cls(series, (~gaps).float(), classes, warps)
 
     @classmethod
-    def join(cls, parts: Iterable["Examples"]) -> "Examples":
+    def join(cls, parts: Iterable[Examples]) -> Examples:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def aligned(self) -> Tensor:
         return interpolate(self.series, expand(self.warps, self.series.shape[2]))
 
-    def take(self, rows: Tensor | slice) -> "Examples":
+    def take(self, rows: Tensor | slice) -> Examples:
         return Examples(*(part[rows] for part in self))
 
-    def to(self, device: torch.device) -> "Examples":
+    def to(self, device: torch.device) -> Examples:
         return Examples(*(part.to(device) for part in self))
 
 
@@ -57,7 +57,7 @@ class Urn(NamedTuple):
     cumulative_odds: Tensor
 
     @classmethod
-    def of(cls, examples: Examples, n_marked: int, half_share: int) -> "Urn":
+    def of(cls, examples: Examples, n_marked: int, half_share: int) -> Urn:
         """Rare classes come up more often than their share, and so do the first `n_marked`."""
         odds = (examples.classes + 1).bincount()[examples.classes + 1].double().rsqrt()
         odds[:n_marked] *= max(1, (len(odds) - n_marked) / half_share)
@@ -68,7 +68,7 @@ class Urn(NamedTuple):
         chance = torch.rand(n, generator=generator, device=self.cumulative_odds.device)
         return self.examples.take(torch.searchsorted(self.cumulative_odds, chance))
 
-    def to(self, device: torch.device) -> "Urn":
+    def to(self, device: torch.device) -> Urn:
         return Urn(self.examples.to(device), self.cumulative_odds.to(device))
 
 

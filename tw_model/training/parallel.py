@@ -1,12 +1,10 @@
 """This process's place among the workers. Without torch.distributed it is the only one."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch.distributed as dist
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -24,7 +22,7 @@ def sum_over_workers(values: Tensor) -> Tensor:
     return values
 
 
-def from_first_worker(make: Callable[[], T]) -> T:
+def from_first_worker[T](make: Callable[[], T]) -> T:
     """What `make` returns on the first worker, or its refusal of the input, on every worker."""
     if not dist.is_initialized():
         return make()

@@ -18,7 +18,7 @@ class Block(NamedTuple):
     """Indices into the sorted labels; -1 is unlabelled."""
     rows: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Block":
+    def take(self, rows: np.ndarray) -> Block:
         signal, lengths, *others = (part[rows] for part in self)
         return Block(signal[:, :, : lengths.max()], lengths, *others)
 

@@ -46,7 +46,7 @@ class Query(DaskStageConfig):
     """Address of a Dask scheduler."""
 
     @contextmanager
-    def opened(self, store: str) -> Iterator["xr.Dataset"]:
+    def opened(self, store: str) -> Iterator[xr.Dataset]:
         """The whole store, with the cluster running if one was asked for."""
         from tw_storage.destinations import check_destination
         from tw_storage.query.exports import writer_for
@@ -69,14 +69,14 @@ class Query(DaskStageConfig):
             yield ds
 
     @contextmanager
-    def selected(self, store: str) -> Iterator["xr.Dataset"]:
+    def selected(self, store: str) -> Iterator[xr.Dataset]:
         with self.opened(store) as ds:
             yield self.select(ds)
 
-    def select(self, ds: "xr.Dataset") -> "xr.Dataset":
+    def select(self, ds: xr.Dataset) -> xr.Dataset:
         return tw_storage.select(ds, self.where, ids=self.id or None)
 
-    def select_events(self, ds: "xr.Dataset", events: "pd.DataFrame") -> "pd.DataFrame":
+    def select_events(self, ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
         """Those of the selected series. An id that the whole store lacks is still refused."""
         if "series_id" not in events or not (self.where or self.id):
             return events
@@ -84,7 +84,7 @@ class Query(DaskStageConfig):
         kept = {*named.series_id.values}
         return events[events.series_id.isin(kept & {*self.id} if self.id else kept)]
 
-    def deliver(self, result: "Result") -> str:
+    def deliver(self, result: Result) -> str:
         from tw_storage.query.tables import as_text
 
         if self.out is None:
@@ -328,19 +328,19 @@ def _refuse_input(out: str, series: str) -> None:
     try:
         url = find_file(out).url
         sources = tw_storage.SeriesStore(series).sources
-    except (InputError, StoreError):
+    except InputError, StoreError:
         return
     if any(record.get("location") == url for record in sources.values()):
         raise InputError(f"{out} is one of the inputs of {series}: choose another name")
 
 
-def _columns(ds: "xr.Dataset", *first: str) -> "xr.Dataset":
+def _columns(ds: xr.Dataset, *first: str) -> xr.Dataset:
     from tw_storage.query.columns import column_names
 
     return ds[list(dict.fromkeys([*first, *column_names(ds)]))]
 
 
-def _named_points(ds: "xr.Dataset", points: tuple[str, ...]) -> dict[str, float]:
+def _named_points(ds: xr.Dataset, points: tuple[str, ...]) -> dict[str, float]:
     from tw_storage.query.events import marked_points
 
     named = {} if points else marked_points(ds)

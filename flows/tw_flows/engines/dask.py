@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from tw_storage.parallel import ordered_results
@@ -16,7 +16,6 @@ from .preflight import ClusterError, Probe, check_workers
 if TYPE_CHECKING:
     from distributed import Client
 
-Item = TypeVar("Item")
 
 WAIT_SECONDS = 30.0
 """How long a scheduler may take to answer, or be without the workers that a job needs."""
@@ -31,7 +30,7 @@ def dask_client(
     *,
     threads: int = 2,
     locations: Iterable[str] = (),
-) -> Iterator["Client"]:
+) -> Iterator[Client]:
     """A client on the scheduler at `address`, whose workers must all see `locations`.
 
     Without an address, on `workers` new processes (default: one per core) with `threads` each.
@@ -44,7 +43,7 @@ def dask_client(
 
 
 @contextmanager
-def _local(workers: int | None, threads: int) -> Iterator["Client"]:
+def _local(workers: int | None, threads: int) -> Iterator[Client]:
     import dask
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
@@ -87,21 +86,22 @@ def _own_environment() -> Iterator[None]:
 
 
 @contextmanager
-def _remote(address: str, workers: int | None) -> Iterator["Client"]:
+def _remote(address: str, workers: int | None) -> Iterator[Client]:
     """Certificates for a tls:// address come from Dask's own configuration."""
     from distributed import Client
 
     try:
         client = Client(address, timeout=WAIT_SECONDS)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
-        cause = str(error.__cause__ or error).splitlines()[0]
+        # A timeout has no message of its own.
+        cause = (str(error.__cause__ or "") or str(error)).partition("\n")[0]
         raise ClusterError(f"cannot reach the Dask scheduler at {address}: {cause}") from error
     with client:
         _wait_for_workers(client, workers or 1)
         yield client
 
 
-def _run_on_each(client: "Client", probe: Probe) -> dict[str, str | None]:
+def _run_on_each(client: Client, probe: Probe) -> dict[str, str | None]:
     """A worker that is lost just now is left out, as it would be later in the job."""
     return {
         worker: f"cannot run our code ({found!r})" if isinstance(found, Exception) else found
@@ -110,7 +110,7 @@ def _run_on_each(client: "Client", probe: Probe) -> dict[str, str | None]:
     }
 
 
-def _wait_for_workers(client: "Client", wanted: int) -> None:
+def _wait_for_workers(client: Client, wanted: int) -> None:
     try:
         client.wait_for_workers(wanted, timeout=WAIT_SECONDS)
     except TimeoutError:
@@ -120,8 +120,8 @@ def _wait_for_workers(client: "Client", wanted: int) -> None:
         ) from None
 
 
-def dask_map(
-    client: "Client", task: Callable[[Item], Any], items: Iterable[Item]
+def dask_map[Item](
+    client: Client, task: Callable[[Item], Any], items: Iterable[Item]
 ) -> Generator[Any]:
     """`map` on a cluster. Dask redoes the tasks of a lost worker, so they must be repeatable."""
     from distributed import KilledWorker

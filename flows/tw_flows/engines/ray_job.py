@@ -1,7 +1,7 @@
 """Run one job on several Ray Train workers, and follow it from the driver."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import ray
 
@@ -11,19 +11,17 @@ from .preflight import check_workers
 from .ray import choose_device, ray_cluster, run_on_each_node
 from .ray_internals import HEAD_NODE
 
-Result = TypeVar("Result", covariant=True)
-
 _POLL_SECONDS = 0.25
 _ON_HEAD_NODE = {HEAD_NODE: 0.001}
 
 
-class Job(Protocol[Result]):
+class Job[Result](Protocol):
     """What each worker runs, in one torch.distributed group. A lost worker restarts it."""
 
     def __call__(self, *, rank: int, device: str, progress: Progress) -> Result: ...
 
 
-def run_on_ray(
+def run_on_ray[Result](
     job: Job[Result],
     *,
     address: str | None,
@@ -71,7 +69,7 @@ class _Supervisor:
         self._reached: tuple[int, int | None] | None = None
         self._refusal: Exception | None = None
 
-    def fit(self, job: Job[Result], workers: int, device: str) -> Result:
+    def fit[Result](self, job: Job[Result], workers: int, device: str) -> Result:
         from .ray_trainer import fit
 
         return fit(job, workers, device, supervisor=ray.get_runtime_context().current_actor)

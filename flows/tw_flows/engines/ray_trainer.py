@@ -9,7 +9,7 @@ import ray
 from ray.train import TrainingFailedError, get_context
 
 from .ray_internals import FailureConfig, LeanTrainer, NodeAddressConfig, RunConfig, ScalingConfig
-from .ray_job import Job, Result
+from .ray_job import Job
 
 RESTARTS = 5
 """How often a run goes on after losing a worker."""
@@ -19,7 +19,7 @@ _START_RETRIES = 2
 _REPORT_SECONDS = 0.2
 
 
-def fit(job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
+def fit[Result](job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
     os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", str(_START_SECONDS))
     # The job keeps its own checkpoint, so that it also resumes without Ray. This folder only gets
     # Ray's bookkeeping, and no worker needs to see it.
@@ -40,11 +40,11 @@ def fit(job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:
         try:
             return trainer.fit().return_value
         except TrainingFailedError as error:
-            cause = str(error).strip().splitlines()[-1]
+            cause = str(error).strip().rpartition("\n")[2]
             raise ConnectionError(f"Ray gave up on training: {cause}") from error
 
 
-def _work(job: Job[Result], device: str, supervisor: Any) -> Result | None:
+def _work[Result](job: Job[Result], device: str, supervisor: Any) -> Result | None:
     rank = get_context().get_world_rank()
     reported = 0.0
 
@@ -56,7 +56,7 @@ def _work(job: Job[Result], device: str, supervisor: Any) -> Result | None:
 
     try:
         return job(rank=rank, device=device, progress=progress)
-    except (ConnectionError, TimeoutError):
+    except ConnectionError, TimeoutError:
         raise
     except (OSError, ValueError) as error:
         # Raised here, it would be retried in vain. The driver raises it, and ends the other ranks.

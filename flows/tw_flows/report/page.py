@@ -47,7 +47,7 @@ _REASONS = {
 def render(
     title: str,
     ds: xr.Dataset,
-    model: "ResNetTW",
+    model: ResNetTW,
     verdict: Verdict,
     comparison: Section | None,
     inputs: list[str],
@@ -131,7 +131,7 @@ def _training(history: dict[str, list[float]], easel: Easel) -> Iterator[Panel]:
             yield easel.panel(f"{name.capitalize()} by step", plot, limits_of(np.array(curve)))
 
 
-def _provenance(ds: xr.Dataset, model: "ResNetTW", inputs: list[str]) -> dict[str, str]:
+def _provenance(ds: xr.Dataset, model: ResNetTW, inputs: list[str]) -> dict[str, str]:
     chosen = [
         f"{field.name} = {getattr(model, field.name)}"
         for field in fields(Settings)

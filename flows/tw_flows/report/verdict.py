@@ -125,7 +125,7 @@ class Verdict:
         )
 
 
-def judge(model: "ResNetTW", series: np.ndarray, groups: np.ndarray, *, held_out: bool) -> Verdict:
+def judge(model: ResNetTW, series: np.ndarray, groups: np.ndarray, *, held_out: bool) -> Verdict:
     """Judge a model on unaligned series (n, channel, T), each against the others of its group."""
     scale = model.scale_[:, None]
     spread = np.sqrt(_variation(series / scale))
@@ -174,7 +174,7 @@ def _equally_high(series: np.ndarray, scale: np.ndarray) -> np.ndarray:
     ) + typical
 
 
-def _errors(model: "ResNetTW", series: np.ndarray, group: np.ndarray) -> Errors:
+def _errors(model: ResNetTW, series: np.ndarray, group: np.ndarray) -> Errors:
     """In each series' own time, where neither squeezing nor smoothing can hide an error."""
     aligned, warp = _align(model, series)
     own_time = np.broadcast_to(np.linspace(0, 1, warp.shape[1]), warp.shape)
@@ -185,7 +185,7 @@ def _errors(model: "ResNetTW", series: np.ndarray, group: np.ndarray) -> Errors:
     return before, after
 
 
-def _align(model: "ResNetTW", series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _align(model: ResNetTW, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     alignment = model.align(series, np.full(len(series), series.shape[-1]))
     return alignment.aligned, alignment.warp
 

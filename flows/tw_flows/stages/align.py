@@ -84,7 +84,7 @@ def align(
 
 
 def _provenance(
-    store: SeriesStore, model: "tw_model.ResNetTW", location: str, config: AlignConfig
+    store: SeriesStore, model: tw_model.ResNetTW, location: str, config: AlignConfig
 ) -> Provenance:
     scales = ModelChannels.of(store, model).scales(model)
     # A label's series may lie in several clusters, whose templates share no time axis.
@@ -104,7 +104,7 @@ def _provenance(
 def _run(
     stack: ExitStack,
     task: AlignTask,
-    model: "tw_model.ResNetTW",
+    model: tw_model.ResNetTW,
     update: AlignedUpdate,
     config: AlignConfig,
 ) -> tuple[Iterator[Summary], int]:

@@ -33,7 +33,7 @@ class AlignTask:
             model = _load(self.model, self.fingerprint, device)
         return self.run(model, rows)
 
-    def run(self, model: "tw_model.ResNetTW", rows: range) -> Summary:
+    def run(self, model: tw_model.ResNetTW, rows: range) -> Summary:
         channels = ModelChannels.of(self.writer.series, model)
         return self.writer.write(rows, partial(_align, model, channels))
 
@@ -53,7 +53,7 @@ def worker_device(device: str, worker: object) -> str:
     return device
 
 
-def on_device(model: "tw_model.ResNetTW", device: str) -> "tw_model.ResNetTW":
+def on_device(model: tw_model.ResNetTW, device: str) -> tw_model.ResNetTW:
     model.set_params(device=device)
     # The first call moves the weights, which threads must not do at the same time.
     model.align(np.zeros((1, model.n_channels_, 2), np.float32))
@@ -61,7 +61,7 @@ def on_device(model: "tw_model.ResNetTW", device: str) -> "tw_model.ResNetTW":
 
 
 @lru_cache(maxsize=2)
-def _load(location: str, fingerprint: str, device: str) -> "tw_model.ResNetTW":
+def _load(location: str, fingerprint: str, device: str) -> tw_model.ResNetTW:
     model = load_model(location)
     if model.fingerprint != fingerprint:
         raise StoreError(f"{location} was replaced during the alignment: run it again")
@@ -69,7 +69,7 @@ def _load(location: str, fingerprint: str, device: str) -> "tw_model.ResNetTW":
 
 
 def _align(
-    model: "tw_model.ResNetTW", channels: ModelChannels, signal: np.ndarray, length: np.ndarray
+    model: tw_model.ResNetTW, channels: ModelChannels, signal: np.ndarray, length: np.ndarray
 ) -> dict[str, np.ndarray]:
     found = model.align(channels.to_model(signal), length)
     # The index -1, for no prediction, takes the last name.

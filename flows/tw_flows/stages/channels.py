@@ -25,7 +25,7 @@ class ModelChannels:
     """The store's unit and the model's, for each of the model's channels in which they differ."""
 
     @classmethod
-    def of(cls, store: SeriesStore, model: "ResNetTW") -> "ModelChannels":
+    def of(cls, store: SeriesStore, model: ResNetTW) -> ModelChannels:
         order, units = _order(store, model), {}
         for at, trained in enumerate(model.provenance_.get("units", ())):
             name = store.channels[order[at]]
@@ -50,7 +50,7 @@ class ModelChannels:
             signal[:, self.order[at]] = converted(signal[:, self.order[at]], trained, own, "")
         return signal
 
-    def scales(self, model: "ResNetTW") -> np.ndarray:
+    def scales(self, model: ResNetTW) -> np.ndarray:
         """The model's scale of each channel, in the store's order and units."""
         zero_and_scale = np.stack([0 * model.scale_, model.scale_])
         return np.diff(self.to_store(zero_and_scale), axis=0)[0]
@@ -60,7 +60,7 @@ class ModelChannels:
         return not self.units and bool((np.diff(self.order) > 0).all())
 
 
-def _order(store: SeriesStore, model: "ResNetTW") -> np.ndarray:
+def _order(store: SeriesStore, model: ResNetTW) -> np.ndarray:
     trained, found = model.provenance_.get("channels", ()), store.channels
     if len(found) != model.n_channels_:
         raise StoreError(

@@ -69,7 +69,7 @@ def report(
     return ReportSummary(public_location(out), verdict)
 
 
-def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
+def _verdict(ds: xr.Dataset, series: SeriesStore, model: ResNetTW) -> Verdict:
     size = int(np.clip(rows_within(ds.aligned, _JUDGED_VALUES), 2 * _FEWEST_JUDGED, _MOST_JUDGED))
     channels = ModelChannels.of(series, model)
 
@@ -87,7 +87,7 @@ def _verdict(ds: xr.Dataset, series: SeriesStore, model: "ResNetTW") -> Verdict:
 
 
 def _unseen(
-    rows: np.ndarray, series: SeriesStore, model: "ResNetTW"
+    rows: np.ndarray, series: SeriesStore, model: ResNetTW
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which rows training is known to have held out, and which to have come after it."""
     training, added = model.provenance_, np.zeros(len(rows), bool)

@@ -114,7 +114,7 @@ class _Job:
     collection: StoreCollection
     settings: Settings
     reference: np.ndarray | None
-    marks: "tw_model.Marks | None"
+    marks: tw_model.Marks | None
     checkpoint: Checkpoint
     provenance: dict[str, Any]
     out: str
@@ -139,7 +139,7 @@ class _Job:
         )
 
 
-def _describe_marks(model: "tw_model.ResNetTW") -> str:
+def _describe_marks(model: tw_model.ResNetTW) -> str:
     line = f"Placed {', '.join(model.marks_)} from {model.provenance_['n_marked']:,} marked series"
     if errors := list(model.mark_errors_.values()):
         line += (
@@ -148,13 +148,13 @@ def _describe_marks(model: "tw_model.ResNetTW") -> str:
     return str(printable(line))
 
 
-def _check_unused(saved: "tw_model.ResNetTW", location: str) -> None:
+def _check_unused(saved: tw_model.ResNetTW, location: str) -> None:
     """Without its model, an aligned store could never grow or be reported on again."""
     parent = posixpath.dirname(location)
     for name in sorted(name for name in open_folder(parent).names() if name.endswith(".zarr")):
         try:
             store = Snapshot.open(open_folder(f"{parent}/{name}"), "aligned")
-        except (StoreError, OSError):
+        except StoreError, OSError:
             continue
         if store.attrs["model_fingerprint"] == saved.fingerprint:
             raise StoreError(
@@ -163,7 +163,7 @@ def _check_unused(saved: "tw_model.ResNetTW", location: str) -> None:
             )
 
 
-def _run_name(store: SeriesStore, config: TrainConfig, marks: "tw_model.Marks | None") -> str:
+def _run_name(store: SeriesStore, config: TrainConfig, marks: tw_model.Marks | None) -> str:
     """The same for the same data and settings, wherever and on however many workers they run."""
     anywhere = replace(config, ray=None, workers=None, model=replace(config.model, device="auto"))
     marked = marks and [marks.names, marks.rows.tolist(), marks.positions.tolist()]

@@ -19,9 +19,7 @@ from ..config import TrainConfig
 _FIRST_SAMPLES = 2
 
 
-def read_marks(
-    series: str, config: TrainConfig, shortest: int
-) -> tuple["tw_model.Marks", list[str]]:
+def read_marks(series: str, config: TrainConfig, shortest: int) -> tuple[tw_model.Marks, list[str]]:
     """The marks, and a line about each kind of doubtful one. Series are padded to `shortest`."""
     ds = open_series(series, chunks=None)
     marks = _read(ds, config)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..store.dataset import Chunks
 
 
-def open_aligned(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
+def open_aligned(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
     """The last committed state of a store, or of the one that a pointer file names.
 
     The averages are in memory, and series are read when they are used.

@@ -51,7 +51,7 @@ class Summary:
             return None
         try:
             arrays = dict(np.load(io.BytesIO(data)))
-        except (BadZipFile, ValueError):
+        except BadZipFile, ValueError:
             return None
         groups = arrays.pop("groups").astype(object)
         own_time = Means(groups, arrays.pop("time_count"), arrays.pop("time_total"))

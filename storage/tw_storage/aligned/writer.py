@@ -47,7 +47,7 @@ class Provenance:
 @contextmanager
 def update_aligned(
     path: Location, series: SeriesStore, provenance: Provenance
-) -> Iterator["AlignedUpdate"]:
+) -> Iterator[AlignedUpdate]:
     """Lock the store, to bring it up to `series`. Nothing is visible before `commit`."""
     with transaction(path, "aligned") as held:
         if len(held.base):

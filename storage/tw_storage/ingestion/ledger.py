@@ -128,4 +128,4 @@ def _places(location: str, then: str | None, now: str) -> Iterator[str]:
 
 
 def _shared(one: list[str], other: list[str]) -> int:
-    return sum(takewhile(bool, map(operator.eq, one, other)))
+    return sum(takewhile(bool, map(operator.eq, one, other, strict=False)))

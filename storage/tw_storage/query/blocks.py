@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -15,13 +15,11 @@ from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from ..store import layout
 
-Part = TypeVar("Part")
-
 BLOCK_VALUES = 2**22
 _FAN_IN = 8
 
 
-def reduce_blocks(
+def reduce_blocks[Part](
     ds: xr.Dataset,
     names: Iterable[Hashable],
     chunk: Callable[[xr.Dataset], Part],
@@ -101,5 +99,5 @@ def _tasks(ds: xr.Dataset, names: Iterable[Hashable], chunk: Callable) -> list[A
     return [dask.delayed(_apply)(chunk, needed.isel(series=rows)) for rows in block_slices(ds)]
 
 
-def _apply(chunk: Callable[[xr.Dataset], Part], block: xr.Dataset) -> Part:
+def _apply[Part](chunk: Callable[[xr.Dataset], Part], block: xr.Dataset) -> Part:
     return chunk(block.compute())

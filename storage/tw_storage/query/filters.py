@@ -45,7 +45,7 @@ class Filter:
     """A series passes if it meets every condition of any one of these."""
 
     @classmethod
-    def parse(cls, text: str, ds: xr.Dataset) -> "Filter":
+    def parse(cls, text: str, ds: xr.Dataset) -> Filter:
         types = {name: ("series", np.empty(0, ds[name].dtype)) for name in column_names(ds)}
         nothing = xr.Dataset(types, attrs=ds.attrs)
         alternatives: list[list[Condition]] = [[]]
@@ -99,7 +99,7 @@ def _value(word: str, kind: str, name: str) -> Any:
             return pd.to_datetime(word, format="ISO8601", utc=True).to_datetime64()
         if kind == _KINDS["b"]:
             return {"true": True, "false": False}[word.lower()]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(f"compare {name} with {kind}, not {word!r}") from None
     return word
 

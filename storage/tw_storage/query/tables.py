@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
 
 from .blocks import block_slices, take
 
-Result: TypeAlias = xr.Dataset | xr.DataArray | pd.DataFrame
+type Result = xr.Dataset | xr.DataArray | pd.DataFrame
 
 _ROWS_AT_ONCE = 2**18
 _LEADING = ("series_id", "label", "group", "pair")

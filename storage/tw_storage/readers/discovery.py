@@ -97,7 +97,7 @@ def inspect_file(fs: AbstractFileSystem, path: str, annotator: str = ReadOptions
 def _named_by(fs: AbstractFileSystem, path: str, kind: str) -> list[str]:
     try:
         return module_of(kind, path).members(File(fs, path, kind, path, 0, 0.0, "", (path,)))
-    except (ValueError, LookupError, OSError):
+    except ValueError, LookupError, OSError:
         return []  # It may still be being written. If not, reading it will name the fault.
 
 

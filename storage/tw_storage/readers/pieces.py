@@ -28,7 +28,7 @@ class Facts:
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def __getitem__(self, rows: slice) -> "Facts":
+    def __getitem__(self, rows: slice) -> Facts:
         return Facts(
             self.layout,
             self.file[rows],
@@ -72,7 +72,7 @@ class Piece:
     is_even: bool = False
     """Whether the times are known to be evenly spaced."""
 
-    def as_stored(self, keep_length: bool, dtype: str | None) -> "Piece":
+    def as_stored(self, keep_length: bool, dtype: str | None) -> Piece:
         signal = self.signal.astype(dtype or self.signal.dtype, copy=False)
         length = self.length if keep_length or self.is_whole else _observed_length(signal)
         used = slice(max(length.max(), 1))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..errors import InputError
 from .packs import Pack
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 Chunks = Callable[[], Iterator[pa.Table]]
 """Reads the rows from their start each time that it is called."""
 
@@ -53,7 +53,7 @@ class Samples:
         rows: np.ndarray,
         time: np.ndarray | None = None,
         units: Mapping[str, str] | None = None,
-    ) -> "Samples":
+    ) -> Samples:
         columns = {"row": rows, "time": rows.astype(np.float64) if time is None else time}
         columns |= {f"channel:{name}": values for name, values in channels.items()}
         return cls(file, layout, tuple(channels), time is not None, pa.table(columns), units or {})
@@ -66,7 +66,7 @@ class Samples:
     def is_tagged(self) -> bool:
         return self.table.schema.get_field_index("tag") >= 0
 
-    def by_column(self) -> "Samples":
+    def by_column(self) -> Samples:
         """Each channel as a series of its own."""
         units = {self.units.get(name, "") for name in self.channels} - {""}
         if len(units) > 1:
@@ -107,7 +107,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.at)
 
-    def __getitem__(self, some: np.ndarray) -> "Events":
+    def __getitem__(self, some: np.ndarray) -> Events:
         return Events(
             self.at[some],
             self.in_samples,
@@ -139,7 +139,7 @@ class Recordings:
     """The same rows, if they came one whole record after another."""
 
     @classmethod
-    def of_one(cls, parts: Callable[[], Iterator[Samples]]) -> "Recordings":
+    def of_one(cls, parts: Callable[[], Iterator[Samples]]) -> Recordings:
         """One recording whose parts come in order."""
         first = next(parts())
         like = replace(first, table=first.table.schema.empty_table())

@@ -33,7 +33,7 @@ BARRED = f"{PRIVATE}/barred"
 _BATCH_VALUES = 2**23
 
 
-def open_series(path: Location, chunks: "Chunks" = {}) -> "xr.Dataset":  # noqa: B006
+def open_series(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
     """The store's last committed state. Series are read when they are used."""
     from ..store.dataset import to_dataset
 

@@ -31,7 +31,7 @@ _BATCHES_IN_BUFFER = 2**13
 
 
 @contextmanager
-def append_series(path: Location, may_be_empty: bool = False) -> Iterator["SeriesWriter"]:
+def append_series(path: Location, may_be_empty: bool = False) -> Iterator[SeriesWriter]:
     """Lock the store. What is written becomes visible if the block ends without an error."""
     with transaction(path, "series") as held:
         writer = SeriesWriter(held)

@@ -22,7 +22,7 @@ def to_dataset(snapshot: Snapshot, chunks: Chunks, *, with_removed: bool = False
     """
     variables = snapshot.variables
     per_series = [array for array in variables.values() if array.dims[0] == "series"]
-    dataset = xr.open_dataset(per_series, engine=_Backend, cache=False)  # type: ignore[arg-type]
+    dataset = xr.open_dataset(per_series, engine=_Backend, cache=False)
     rows: pd.Index = pd.RangeIndex(len(snapshot))
     if not with_removed and len(removed := snapshot.removed_rows()):
         rows = pd.Index(np.delete(np.arange(len(snapshot)), removed))

@@ -43,7 +43,7 @@ def reach(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
         raise InputError(f"{public_location(location)}: {error}") from None
 
 
-def open_folder(location: Location) -> "Folder":
+def open_folder(location: Location) -> Folder:
     fs, root = reach(location)
     kind = LocalFolder if isinstance(fs, LocalFileSystem) else RemoteFolder
     return kind(fs, root, public_location(location))
@@ -63,7 +63,7 @@ class Folder(ABC):
     def names(self) -> set[str]:
         try:
             paths = self.fs.ls(self.root, detail=False)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return set()
         return {path.removeprefix(f"{self.root}/") for path in paths} - {""}
 
@@ -116,7 +116,7 @@ class LocalFolder(Folder):
             with open(f"{self.root}/{key}", "rb") as file:  # noqa: PTH123
                 file.seek(start if start >= 0 else max(0, file.seek(0, os.SEEK_END) + start))
                 return file.read(None if stop is None else stop - file.tell())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def remove(self, key: str) -> None:

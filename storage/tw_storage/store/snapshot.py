@@ -77,7 +77,7 @@ class Snapshot:
             snapshot = cls.from_document(folder, json.loads(text))
         except StoreError:
             raise
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except AttributeError, LookupError, TypeError, ValueError:
             raise StoreError(f"{folder} is not a resnet-tw store, or {ROOT} is damaged") from None
         if kind not in (None, snapshot.kind):
             raise StoreError(f"{folder} holds the {snapshot.kind} store, not the {kind} store")

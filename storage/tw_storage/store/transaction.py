@@ -30,7 +30,7 @@ _LOG_SHARD_ROWS = 2**13
 
 
 @contextmanager
-def transaction(location: Location, kind: str) -> Iterator["Transaction"]:
+def transaction(location: Location, kind: str) -> Iterator[Transaction]:
     """Lock a store, or a place that holds nothing. Only `commit` changes what readers see.
 
     Without a commit, this is a lock on a folder that is kept for the purpose `kind`.
@@ -46,7 +46,7 @@ def transaction(location: Location, kind: str) -> Iterator["Transaction"]:
         try:
             with Transaction(folder, kind).held() as held:
                 yield held
-        except (InputError, StoreError):
+        except InputError, StoreError:
             if isinstance(folder, LocalFolder) and is_new and folder.version(ROOT) is None:
                 folder.discard()
             raise
@@ -74,7 +74,7 @@ class Transaction:
         self._journal_mutex = threading.Lock()
 
     @contextmanager
-    def held(self) -> Iterator["Transaction"]:
+    def held(self) -> Iterator[Transaction]:
         self._acquire()
         with ExitStack() as stack:
             stack.callback(self._release)

@@ -34,7 +34,7 @@ class NpyArray:
     offset: int
 
     @classmethod
-    def of(cls, name: str, open: Opener, size: int) -> "NpyArray":
+    def of(cls, name: str, open: Opener, size: int) -> NpyArray:
         with open() as stream:
             old = npy_format.read_magic(stream) == (1, 0)
             header = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0

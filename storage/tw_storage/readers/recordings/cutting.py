@@ -104,7 +104,7 @@ class _Roles:
     layout: str
 
     @classmethod
-    def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> "_Roles":
+    def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> _Roles:
         channels, facts = _columns(recordings, table)
         _refuse_unnamed_tag(recordings, table, channels, facts)
         steady = _steady(recordings, table, boundaries(table["record"].to_numpy()))
@@ -125,7 +125,7 @@ class _Roles:
         steady: list[str],
         varying: list[str],
         cut: str,
-    ) -> "_Roles":
+    ) -> _Roles:
         channels, facts = _columns(recordings, table)
         notes = {"not signal, being constant in each series": steady}
         notes["left out, since they change within a series"] = varying

@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     def numbered(self) -> pa.Table:
         return numbered(self.table, *(np.repeat(own, self.lengths) for own in self[1:3]))
 
-    def split(self, runs: int) -> tuple["Rows", "Rows"]:
+    def split(self, runs: int) -> tuple[Rows, Rows]:
         rows = self.lengths[:runs].sum()
         head, rest = ([own[part] for own in self[1:]] for part in (slice(runs), slice(runs, None)))
         return Rows(self.table[:rows], *head), Rows(self.table[rows:], *rest)

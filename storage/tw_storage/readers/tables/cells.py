@@ -43,7 +43,7 @@ class Cells:
     """The user's own words for a missing number."""
 
     @classmethod
-    def of(cls, file: str, table: pa.Table, first_row: int) -> "Cells":
+    def of(cls, file: str, table: pa.Table, first_row: int) -> Cells:
         """From typed columns, as plain ones. A struct's fields become columns such as acc.x."""
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
@@ -53,7 +53,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: slice) -> "Cells":
+    def __getitem__(self, rows: slice) -> Cells:
         return replace(self, table=self.table[rows], rows=self.rows[rows])
 
     def column(self, name: str) -> Column:
@@ -111,7 +111,7 @@ class Cells:
         """Convert `cells`, which are the columns `names` end to end."""
         try:
             return convert(cells)
-        except (ValueError, pa.ArrowNotImplementedError):
+        except ValueError, pa.ArrowNotImplementedError:
             index = first_failure(cells, convert)
         column, row = divmod(index, len(self))
         raise self.error(row, f"{shown(cells[index])} in column {names[column]} is not {expected}")
@@ -228,7 +228,7 @@ def first_failure(cells: Column, convert: Callable[[Column], object]) -> int:
         try:
             convert(cells[low:middle])
             low = middle
-        except (ValueError, pa.ArrowNotImplementedError):
+        except ValueError, pa.ArrowNotImplementedError:
             high = middle
     return low
 

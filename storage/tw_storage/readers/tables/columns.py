@@ -70,7 +70,7 @@ class Columns:
         time: Sequence[str],
         others: Sequence[str],
         time_format: str | None,
-    ) -> "Columns":
+    ) -> Columns:
         def spelling(name: str) -> str:
             later = (block().table[name] for block in islice(table.blocks(), 1, None))
             return spelling_of(chain([first.table[name]], later), f"{table.name}, column {name}")
@@ -104,7 +104,7 @@ class Columns:
             expected = f"understood as a time{years}; --time-format says how times are spelled"
             parts.append(cells.converted(cells.table[name], convert, [name], expected))
             if not (may_lack or (known := np.isfinite(parts[-1])).all()):
-                raise cells.error(known.argmin(), f"has no time in column {name}")
+                raise cells.error(int(known.argmin()), f"has no time in column {name}")
         if len(parts) == 1:
             return parts[0]
         if self.frames:
@@ -125,7 +125,7 @@ def _type_of(column: Column, time_format: str | None) -> str:
         try:
             spelling = time_format or spelling_of([cells], "")
             to_dates(cells, spelling)
-        except (InputError, ValueError):
+        except InputError, ValueError:
             return "text"
         return "text" if spelling == CLOCK else spelling
     is_code = share_matching(cells, CODE) > 0

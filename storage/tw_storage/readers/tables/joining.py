@@ -12,7 +12,7 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
     """Files may differ in their user columns. One whose types clash becomes text."""
     try:
         return pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
+    except pa.ArrowTypeError, pa.ArrowInvalid:
         types = {(field.name, field.type) for table in tables for field in table.schema}
         count = Counter(name for name, _ in types if name.startswith("fact:"))
         clashing = {name for name in count if count[name] > 1}

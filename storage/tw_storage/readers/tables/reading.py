@@ -93,7 +93,7 @@ def _lists(plan: TablePlan, cells: Cells) -> list[Piece]:
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
     try:
         values = np.concatenate([to_numbers(pc.list_flatten(column)) for column in lists])
-    except (ValueError, TypeError, pa.ArrowNotImplementedError):
+    except ValueError, TypeError, pa.ArrowNotImplementedError:
         raise InputError(
             f"{cells.file}: a list column holds something else than numbers; "
             "name the right ones with --signal"

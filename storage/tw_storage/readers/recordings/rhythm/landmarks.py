@@ -30,7 +30,7 @@ class Paced:
     is_active: np.ndarray
 
     @classmethod
-    def of(cls, signal: np.ndarray, periods: Periods) -> "Paced":
+    def of(cls, signal: np.ndarray, periods: Periods) -> Paced:
         samples = np.arange(len(signal))
         phase = np.cumsum(CYCLE / np.interp(samples, periods.at, periods.period))
         position = np.interp(np.arange(phase[0], phase[-1]), phase, samples)

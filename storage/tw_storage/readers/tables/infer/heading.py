@@ -52,7 +52,7 @@ class Body:
     has_row_names: bool
 
     @classmethod
-    def of(cls, rows: list[Row]) -> "Body":
+    def of(cls, rows: list[Row]) -> Body:
         last = [row for row in rows if any(row)][-BODY_ROWS:]
         width = Counter(map(len, reversed(last))).most_common(1)[0][0]
         last = [row for row in last if len(row) == width and any(map(is_value, row))]

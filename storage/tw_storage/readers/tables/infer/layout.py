@@ -34,7 +34,7 @@ class Layout:
     hint: str = ""
 
     @classmethod
-    def asked(cls, columns: Unassigned, options: ReadOptions) -> "Layout":
+    def asked(cls, columns: Unassigned, options: ReadOptions) -> Layout:
         columns.take_asked(options.ignore_columns, "--ignore-columns")
         time = columns.take_asked([options.time_column], "--time-column")
         tag = columns.take_asked([options.channel_column], "--channel-column")
