@@ -23,13 +23,15 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "slopes, in the search": {"search.evidence": (0.4, 0, 0.24)},
     "envelopes, in the search": {"search.evidence": (0.4, 0.56, 0)},
     "the search's gentle start": {"search.gentle_rounds": 0},
+    "respacing the search's states": {"search.respacing_rounds": ()},
     "the search's weight in refinement": {"refinement.search_weight": 0.02},
     "the sharp refinement steps": {"refinement.sharp_steps": 0},
     "distorted copies": {"augmentation.copies": UNCHANGED},
     "warps of synthetic series": {"augmentation.synthetic": UNCHANGED},
-    "distortions of shape": {
-        f"augmentation.{name}": 0 for name in ("noise", "drift", "borrowed", "gain")
-    },
+    "added noise": {"augmentation.noise": 0},
+    "added drift": {"augmentation.drift": 0},
+    "borrowed residuals": {"augmentation.borrowed": 0},
+    "varying gain": {"augmentation.gain": 0},
     "the early blocks' error": {"timing.early_blocks": 0.01},
     "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
     "the larger network": {"varied_from": 1.0},

@@ -33,17 +33,19 @@ def rows(data: Path) -> Iterator[Row]:
     for name, found in _means_over_seeds(data, ["QTDB"], 0, 4 * Recipe().optimisation.steps):
         yield _error_row(name, "no marks, four times the steps", found, plain[name])
     with_marks = {name: target for name, (_, target) in TARGETS.items() if target}
-    for n, targets in {100: with_marks, 10: plain, ALL: {}}.items():
+    for n, targets in {100: with_marks, 10: plain}.items():
         for name, found in _means_over_seeds(data, list(with_marks), n):
-            yield _error_row(name, f"{'all' if n == ALL else n} marks", found, targets.get(name))
+            yield _error_row(name, f"{n} marks", found, targets[name])
+    for name, found in _means_over_seeds(data, list(with_marks), ALL, seeds=SEEDS[:1]):
+        yield _error_row(name, "all marks, one seed", found, None)
 
 
 def _means_over_seeds(
-    data: Path, names: list[str], n_marks: int, steps: int | None = None
+    data: Path, names: list[str], n_marks: int, steps: int | None = None, seeds: tuple = SEEDS
 ) -> Iterator[tuple[str, pd.Series]]:
-    jobs = [(data, name, n_marks, seed, steps) for name in names for seed in SEEDS]
+    jobs = [(data, name, n_marks, seed, steps) for name in names for seed in seeds]
     table = pd.DataFrame(on_each_core(measure, jobs), [job[1] for job in jobs])
-    return ((name, table.loc[name].mean().dropna()) for name in names)
+    return ((name, table.loc[[name]].mean().dropna()) for name in names)
 
 
 def _error_row(name: str, case: str, found: pd.Series, target: float | None) -> Row:

@@ -15,6 +15,8 @@ class Search:
     """In the first rounds, the share of its weight that activity gets, and each signed feature."""
     gentle_noise: float = 1 / 3
     """With more of its power in white noise, a series' activity shows too little to start from."""
+    respacing_rounds: tuple[int, ...] = (3, 5, 7)
+    """After these, the states are spread out so that each is visited equally often."""
     n_fitted: int = 640
     """Series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)
@@ -40,6 +42,8 @@ class Refinement:
     """Steps on unsmoothed series."""
     search_weight: float = 2.0
     """How much the search's result counts beside the samples."""
+    least_search_share: float = 0.04
+    """The part of that weight which is left where series differ by white noise alone."""
     slope_precision: float = 2.0
     bend_precision: float = 0.02
     """The loosest prior on a warp's slopes and their changes. The evidence may tighten it."""
@@ -61,6 +65,8 @@ class Shapes:
 class Marking:
     """How experts' marks are used."""
 
+    steps: int = 4_000
+    """Twice the usual number, since marked series take up much of each batch."""
     half_share: int = 100
     """This many marked series make up half of each batch."""
     emphasis: float = 3.0
@@ -126,6 +132,7 @@ class Classification:
 class Optimisation:
     steps: int = 2_000
     batch_size: int = 32
+    """Real series per step on each worker."""
     adam_rate: float = 3e-3
     muon_rate: float = 0.02
     warm_up: float = 0.03
@@ -134,6 +141,8 @@ class Optimisation:
     converged: float = 1.0
     last_steps: int = 400
     """Once simple series' typical error is below that many samples, the rates fall over these."""
+    long_from: int = 256
+    """Longer series need a finer fraction of their length: `last_steps` grows with its root."""
     reach: float = 0.03
     """The furthest that an output of one moves a knot, as a fraction of the series."""
 

@@ -62,7 +62,7 @@ def test_a_warp_does_not_depend_on_its_batch(labelled_model, two_classes, monkey
     together = labelled_model.warps(X)
     strangers = [np.full((2, 300), 1e30), np.full((2, 9), np.nan)]
     np.testing.assert_allclose(labelled_model.warps([*strangers, X[7]])[-1], together[7], atol=1e-5)
-    monkeypatch.setattr("tw_model.data.batching.BATCH_SAMPLES", {"cpu": 1000, "cuda": 1000})
+    monkeypatch.setattr("tw_model.data.batching.BATCH_VALUES", {"cpu": 1000, "cuda": 1000})
     np.testing.assert_allclose(labelled_model.warps(X), together, atol=1e-5)
 
 

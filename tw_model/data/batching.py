@@ -1,6 +1,7 @@
 """Run a function of tensors over NumPy series of any number, a batch at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -9,12 +10,10 @@ from torch import Tensor
 from ..device import CPU, full_precision
 from .series import Series
 
-# Samples per batch: enough to hide the cost of each call, and on a CPU few enough to stay in cache.
-BATCH_SAMPLES = {"cpu": 2**20, "cuda": 2**23}
-
-# glibc returns freed memory to the system between batches, and faulting it in again costs a fifth
-# of the time. Once one large block has been freed, it keeps twice that much at hand.
-torch.empty(31 * 2**20, dtype=torch.uint8)
+# Values per batch: enough to hide the cost of each call, and on a CPU few enough to stay in cache.
+BATCH_VALUES = {"cpu": 3 * 2**20, "cuda": 2**26}
+# The network's own arrays take about as much memory as this many more channels would.
+NETWORK_CHANNELS = 4
 
 
 def to_tensor(array: np.ndarray, device: torch.device = CPU) -> Tensor:
@@ -36,8 +35,10 @@ def map_batches(
     The first of those inputs is the series' lengths.
     """
     outputs: list[np.ndarray] = []
-    dtype = series.dtype
-    for rows in series.batches(BATCH_SAMPLES[device.type], template_length):
+    dtype, n_channels = series.dtype, series.n_channels
+    samples = BATCH_VALUES[device.type] * n_channels // (n_channels + NETWORK_CHANNELS)
+    _keep_freed_memory()
+    for rows in series.batches(samples, template_length):
         signal = series.padded(rows).astype(dtype, copy=False)
         lengths, *others = inputs(signal, rows)
         longest = max(2, lengths.max())
@@ -55,6 +56,15 @@ def map_batches(
         for output, result in zip(outputs, results, strict=True):
             torch.from_numpy(output[rows]).copy_(result)
     return outputs
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory between batches, and faulting it in again can double the time.
+
+    Once one large block has been freed, it keeps twice that much at hand.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def _to_host(tensor: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ class Architecture:
 
     def widened(self) -> Architecture:
         """For series of many shapes: a deeper embedding, which every block reads."""
-        # Short series get fewer points and smaller states, to stay well ahead of DTW in speed.
+        # Short series get fewer points, blocks and states, to stay well ahead of DTW in speed.
         short = self.length <= SHORT
         stride = max(1, self.length // 21) if short else max(4, round(self.length / 60))
         return replace(
@@ -72,7 +72,7 @@ class Architecture:
             width=48 if short else 64,
             filters=16,
             stride=stride,
-            pooling=(1, 1, 1),
+            pooling=(1, 1) if short else (1, 1, 1),
             # A long series has detail that falls between the embedding's points.
             halvings=self.halvings[-1:] if stride > 8 else (),
             dilations=(1, 2),

@@ -33,15 +33,14 @@ def register(problem: Problem, recipe: Recipe) -> Tensor:
 
     solver = _Solver(problem, recipe)
     knots = solver.solve(*searched)
-    width, widths = problem.series.shape[2] / points / 2, []
+    width, widths = problem.series.shape[2] / points, []
     while width > 0.8:
         widths += [width, width]
         width /= 2
-    # Where series differ by white noise alone, the search knows nothing that sharp samples do not.
-    discount = _unlike_noise(problem, coarse)
+    # Where series differ by white noise alone, the search knows nothing that the samples do not.
+    share = max(_unlike_noise(problem, coarse) ** 3, recipe.refinement.least_search_share)
     for width in widths + [0] * recipe.refinement.sharp_steps:
         normal, target = _linearise(problem, knots, width, recipe)
-        share = 1 if width else discount
         knots = solver.solve(normal + share * searched[0], target + share * searched[1])
     return knots
 
@@ -53,7 +52,9 @@ def _unlike_noise(problem: Problem, coarse: CoarseWarps) -> float:
     if templates is None:
         templates = class_means(aligned, problem.classes)
     left = (aligned - templates[problem.classes]).square().mean((1, 2)).median()
-    return float((1 - noise_level(aligned).square().mean() * 2 / (left + 1e-20)).clamp(min=0.02))
+    # Linear interpolation keeps two thirds of the power of white noise.
+    noise = 2 / 3 * noise_level(problem.series).square().mean()
+    return float((1 - noise / (left + 1e-20)).clamp(min=0))
 
 
 def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) -> Equations:

@@ -15,7 +15,7 @@ from ..filters import noise_level
 from ..recipe import Search
 from ..warps import compose, identity, inverse
 from .features import describe
-from .problem import Problem, class_sums
+from .problem import Problem, class_means, class_sums
 
 MAX_ADVANCE = 8
 # A point that no state explains costs at most this many nats, and float32 does not underflow.
@@ -42,7 +42,10 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     for done in range(recipe.rounds):
         if gentle and done < recipe.gentle_rounds:
             model.soften()
-        model.maximise(fitted, torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)]))
+        posterior = torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)])
+        if done in recipe.respacing_rounds and problem.reference is None and not problem.free_ends:
+            posterior = _respaced(posterior, problem.classes[fitted])
+        model.maximise(fitted, posterior)
     parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]
     return CoarseWarps(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -50,6 +53,17 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
 def _some_of_each_class(classes: Tensor, n: int) -> Tensor:
     members = [(classes == k).nonzero()[:, 0] for k in classes.unique()]
     return torch.cat([rows[: max(16, n // len(members))] for rows in members])
+
+
+def _respaced(posterior: Tensor, classes: Tensor) -> Tensor:
+    """The posterior over new states that each class visits equally often.
+
+    A state that most series skip would otherwise learn to hide the misplaced peaks of the rest.
+    """
+    visits = class_means(posterior.sum(1), classes)[:, :, None] + 1e-6
+    ends, new = visits.cumsum(1), torch.arange(posterior.shape[2])
+    overlap = ends.minimum(new + 1) - (ends - visits).maximum(new)
+    return posterior @ (overlap.clamp(min=0) / visits)[classes]
 
 
 class _Model:
@@ -97,6 +111,9 @@ class _Model:
         # A random walk of n steps between fixed ends has n/6 times a step's variance, on average.
         step_variance = 6 * float(bent.square().mean()) / self.points + 1e-6
         self.stiffness = min(max(2 / step_variance - 1, 0), self.recipe.stiffest)
+        # The loosest advances have a variance of two. Where series move further, the prior would
+        # pull them back, so the evidence counts for more.
+        self.coefficients *= max(1, step_variance / 2)
 
     def soften(self) -> None:
         """Go mostly by activity, or a wave and its inverted form settle in different states."""

@@ -40,10 +40,8 @@ class Training:
             lambda: prepare_start(reader, settings, recipe, reference, marks, seed, checkpoint)
         )
         n_series, lesson = len(reader.collection), start.lesson
-        steps = settings.steps or recipe.optimisation.steps
-        if settings.labels_shape_the_loss and len(reader.labels) > 1 and not settings.steps:
-            # A small labelled set is soon learned by heart.
-            steps = int(np.clip(75 * n_series**0.5, 800, steps))
+        classifier = settings.labels_shape_the_loss and len(reader.labels) > 1
+        steps = settings.steps or _default_steps(recipe, n_series, lesson.n_marked, classifier)
         # Varied series keep improving on unseen subjects long after the loss has become small.
         simple = not settings.labels_shape_the_loss and lesson.variety <= recipe.varied_from
         self.may_stop_early = simple and not settings.steps and not lesson.n_marked
@@ -51,7 +49,7 @@ class Training:
         fitting = 2**19 // lesson.templates[0].numel()
         affordable = min(n_series // 16, fitting) if device.type == "cuda" else 0
         self.batch_size = settings.batch_size or max(
-            recipe.optimisation.batch_size, 16 * parallel.n_workers(), affordable
+            recipe.optimisation.batch_size * parallel.n_workers(), affordable
         )
 
         templates = Templates(start.aligner.shape, lesson.templates, frozen=reference is not None)
@@ -75,7 +73,7 @@ class Training:
     @property
     def steps(self) -> int:
         """In the whole run, as it is now planned."""
-        return int(self.trainer.end.clamp(max=self.trainer.steps))
+        return int(self.trainer.end.minimum(self.trainer.steps))
 
     def rounds(self) -> Iterator[int]:
         """Train, pausing after each round with the number of steps done."""
@@ -106,3 +104,11 @@ class Training:
     def checkpoint(self) -> bytes:
         taught, state = Checkpoint.essentials(self.start.lesson), self.trainer.state_dict()
         return Checkpoint(self.start.identity, self.seed, self.losses, taught, state).to_bytes()
+
+
+def _default_steps(recipe: Recipe, n_series: int, n_marked: int, classifier: bool) -> int:
+    steps = recipe.marking.steps if n_marked else recipe.optimisation.steps
+    # Two workers see the same number of series in half the steps. Further ones add accuracy.
+    steps //= min(2, parallel.n_workers())
+    # A classifier soon overfits a small set.
+    return int(np.clip(75 * n_series**0.5, 800, steps)) if classifier else steps

@@ -44,6 +44,7 @@ def loss_and_gradient(
 class Trainer(nn.Module):
     """Its state_dict is a checkpoint. A step has fixed shapes and never waits for the device."""
 
+    steps: Tensor
     done: Tensor
     end: Tensor
     loss: Tensor
@@ -61,9 +62,11 @@ class Trainer(nn.Module):
         """Batches of `batch_size`, which is this worker's, are drawn from `pool`."""
         super().__init__()
         self.network, self.objective, self.recipe = network, objective, recipe
-        self.steps, self.batch_size = steps, batch_size
+        self.batch_size = batch_size
         self.optimiser = Optimiser(network, recipe.optimisation)
         shape, n_classes = network.network.shape, len(lesson.templates)
+        longer = max(1, shape.length / recipe.optimisation.long_from)
+        self.last_steps = round(recipe.optimisation.last_steps * longer**0.5)
         augmentation = (
             recipe.classification if isinstance(objective, Classification) else recipe
         ).augmentation
@@ -72,6 +75,8 @@ class Trainer(nn.Module):
             Urn.of(examples, lesson.n_marked, recipe.marking.half_share)
             for examples in (lesson.examples, pool)
         )
+        # In the state, so that a run keeps its schedule when it resumes on other workers.
+        self.register_buffer("steps", torch.tensor(float(steps)))
         self.register_buffer("done", torch.zeros(()))
         # The step at which the run ends, if that is before `steps`.
         self.register_buffer("end", torch.tensor(torch.inf))
@@ -100,7 +105,7 @@ class Trainer(nn.Module):
     def wind_down_if_converged(self, loss: float) -> None:
         recipe, objective = self.recipe.optimisation, self.objective
         if isinstance(objective, Timing) and objective.samples_off(loss) < recipe.converged:
-            self.end.clamp_(max=self.done + recipe.last_steps)
+            self.end.clamp_(max=self.done + self.last_steps)
 
     @torch.no_grad()
     def _survey(self) -> None:
@@ -124,7 +129,7 @@ class Trainer(nn.Module):
         loss, gradient = loss_and_gradient(self.network, self.objective, batch)
         recipe = self.recipe.optimisation
         falling = (1 - self.done / self.steps) / recipe.cool_down
-        falling = falling.minimum((self.end - self.done) / recipe.last_steps)
+        falling = falling.minimum((self.end - self.done) / self.last_steps)
         self.done += 1
         rising = self.done / self.steps / recipe.warm_up
         self.optimiser.step(gradient, self.done, torch.minimum(rising, falling).clamp(max=1))
