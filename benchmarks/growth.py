@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import tw_storage as tw
-from tw_flows.demo import BEATS
+from tw_flows.cli.demo_data import BEATS
 
 from . import growth_jobs as jobs
 from .queries import build

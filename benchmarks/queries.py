@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 import tw_storage as tw
+from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
-from tw_flows.demo import BEATS, generate
 from tw_flows.stages.align import align
 from tw_flows.stages.report import report
 from tw_flows.stages.train import train

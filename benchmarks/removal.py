@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
-from tw_flows.demo import BEATS, generate
 from tw_flows.stages.align import align
 from tw_flows.stages.remove import remove
 from tw_flows.stages.train import train

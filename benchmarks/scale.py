@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 import xarray as xr
 
+from tw_flows.cli.demo_data import BEATS, LENGTH, generate
 from tw_flows.config import AlignConfig, IngestConfig
-from tw_flows.demo import BEATS, LENGTH, generate
 from tw_flows.engines.dask import dask_client
 from tw_flows.stages.align import align
 from tw_flows.stages.ingest import ingest

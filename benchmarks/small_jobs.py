@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from tw_flows.demo import BEATS, generate
+from tw_flows.cli.demo_data import BEATS, generate
 from tw_model import ResNetTW
 
 from .table import Row

@@ -1,10 +1,12 @@
 from .aligner import Alignment as Alignment
+from .data.collection import HOLD_OUT_FROM as HOLD_OUT_FROM
 from .data.collection import Collection as Collection
 from .data.marks import Marks as Marks
 from .data.prepare import STATUSES as STATUSES
 from .device import count_gpus as count_gpus
 from .estimator import ResNetTW as ResNetTW
 from .registration.pairwise import align_pair as align_pair
+from .settings import MODEL_FORMAT as MODEL_FORMAT
 from .settings import Settings as Settings
 from .tools import apply_warps as apply_warps
 from .tools import invert_warps as invert_warps

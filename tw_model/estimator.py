@@ -19,7 +19,7 @@ from torch import Tensor
 from . import persistence
 from .aligner import Aligner, Alignment
 from .data.batching import map_batches, to_tensor
-from .data.collection import Collection, InMemory, is_held_out
+from .data.collection import ArrayCollection, Collection, is_held_out
 from .data.labels import encode_labels, to_json
 from .data.marks import Marks
 from .data.prepare import OK, STATUSES, diagnose
@@ -110,7 +110,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
                 f"say so with channels=range({series.n_channels})."
             )
         labels, classes = encode_labels(None if self.n_clusters else y, len(series))
-        collection = InMemory(series, classes, self.fixed_window)
+        collection = ArrayCollection(series, classes, self.fixed_window)
         marked = None if marks is None else Marks.parse(marks, collection)
         self.fit_collection(collection, progress, marks=marked)
         if len(labels) or self.n_clusters:

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from .aligner import Aligner
 from .network.architecture import Architecture
+from .settings import MODEL_FORMAT
 
-FORMAT = "resnet-tw model"
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
@@ -28,7 +28,7 @@ def write(
     folder = Path(folder)
     weights = serialise(tensors)
     header = {
-        "format": FORMAT,
+        "format": MODEL_FORMAT,
         "format_version": FORMAT_VERSION,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -45,7 +45,7 @@ def read(folder: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]
         weights = (folder / WEIGHTS).read_bytes()
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise ValueError(f"{folder} is not a resnet-tw model: {error}") from None
-    if not isinstance(description, dict) or description.get("format") != FORMAT:
+    if not isinstance(description, dict) or description.get("format") != MODEL_FORMAT:
         raise ValueError(f"{folder} is not a resnet-tw model.")
     if description["format_version"] > FORMAT_VERSION:
         raise ValueError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal
 
+MODEL_FORMAT = "resnet-tw model"
 # Beyond this, float32 could not keep every warp strictly increasing.
 MAX_TEMPLATE_LENGTH = 2**15
 DEVICE_NAME = re.compile(r"auto|cpu|cuda(:\d+)?")

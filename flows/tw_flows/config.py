@@ -10,9 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from cyclopts import Parameter
 
-from tw_model.settings import Settings
-from tw_storage.errors import InputError
-from tw_storage.options import ReadOptions
+from tw_model import Settings
+from tw_storage import InputError, ReadOptions
 
 # Each field of these is a flag of its own: --steps, not --model.steps.
 ReadFlags = Annotated[ReadOptions, Parameter(name="*", group="Reading")]
@@ -142,7 +141,7 @@ class PipelineConfig:
         """Read a TOML file. Relative paths in it start from the file's folder."""
         from pydantic import TypeAdapter, ValidationError
 
-        from tw_storage.store.folder import reach
+        from tw_storage.toolkit.base import reach
 
         refuse_credentials(file)
         fs, path = reach(file)

@@ -13,9 +13,8 @@ from typing import Any
 from zipfile import ZipFile
 
 import tw_model
-from tw_storage.drafts import is_draft, replacing
-from tw_storage.errors import StoreError
-from tw_storage.store.folder import Folder, Location, open_folder
+from tw_storage import StoreError
+from tw_storage.toolkit.base import Folder, Location, is_draft, open_folder, replacing
 
 CHECKPOINTS = ".training"
 """The folder, within a model's, for an unfinished training run."""
@@ -50,7 +49,7 @@ def describe_model(location: Location) -> dict[str, Any]:
     """
     with suppress(ValueError):
         described = json.loads(_read_files(open_folder(location))["model.json"])
-        if isinstance(described, dict) and described.get("format") == "resnet-tw model":
+        if isinstance(described, dict) and described.get("format") == tw_model.MODEL_FORMAT:
             return described
     return {}
 

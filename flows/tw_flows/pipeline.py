@@ -5,15 +5,15 @@ from typing import Any
 
 from prefect import flow
 
-from tw_storage.store.folder import public_location
+from tw_storage.toolkit.base import public_location
 
 from . import tasks
 from .config import PipelineConfig, TrainConfig
 from .engines.prefect_tasks import publish_summary
+from .lifecycle.workspace import occupy
 from .models import is_model, load_model
 from .retraining import retrain
 from .stages.report import is_made_with
-from .workspace import occupy
 
 
 @flow(name="resnet-tw", persist_result=False, validate_parameters=False)

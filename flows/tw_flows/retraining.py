@@ -5,15 +5,15 @@ from dataclasses import replace
 from prefect import flow
 
 import tw_model
-from tw_model.data.collection import HOLD_OUT_FROM
 from tw_storage import SeriesStore, StoreError
-from tw_storage.pointer import Pointer, Release
+from tw_storage.toolkit.base import Pointer, Release
 
-from . import promotion, tasks
+from . import tasks
 from .config import PipelineConfig, TrainConfig
 from .engines.prefect_tasks import publish_summary, stage_task
+from .lifecycle import promotion
+from .lifecycle.workspace import Workspace, occupy
 from .models import load_model, save_model
-from .workspace import Workspace, occupy
 
 CANDIDATE = Release(model="candidate", aligned="")
 
@@ -23,10 +23,10 @@ def retrain(config: PipelineConfig | str) -> str:
     """Train on all series so far. If that model is better, realign them and make it current."""
     config = PipelineConfig.load(config) if isinstance(config, str) else config
     with occupy(config.out) as at:
-        if (n_series := len(SeriesStore(at.series))) < HOLD_OUT_FROM:
+        if (n_series := len(SeriesStore(at.series))) < tw_model.HOLD_OUT_FROM:
             return publish_summary(
                 f"Not retrained: {at.series} has {n_series:,} series, and it takes "
-                f"{HOLD_OUT_FROM:,} to spare held-out ones to compare two models on."
+                f"{tw_model.HOLD_OUT_FROM:,} to spare held-out ones to compare two models on."
             )
         # The same samples on the same axis, so that users' landmarks keep their meaning.
         current = load_model(at.model)

@@ -13,7 +13,7 @@ from prefect.schedules import Cron, Interval
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
-from tw_storage.errors import InputError
+from tw_storage import InputError
 
 from .config import PipelineConfig, Schedule
 from .engines.prefect import prefect_server

@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 
-from tw_storage import InputError
-from tw_storage.ingestion.summary import IngestSummary
-from tw_storage.readers.discovery import find_files, locate
+from tw_storage import IngestSummary, InputError
+from tw_storage.toolkit.inputs import find_files, locate
 
 from .config import AlignConfig, PipelineConfig, ReportConfig, TrainConfig
-from .drift import Drift, measure_drift
 from .engines.prefect_tasks import shown_progress, stage_task
+from .lifecycle.drift import Drift, measure_drift
+from .lifecycle.workspace import Workspace
 from .models import is_model, load_model
 from .stages import align as aligning
 from .stages import ingest as ingesting
 from .stages import report as reporting
 from .stages import train as training
-from .workspace import Workspace
 
 
 @stage_task

@@ -4,6 +4,8 @@ from .errors import InputError as InputError
 from .errors import StoreError as StoreError
 from .ingestion.driver import ingest as ingest
 from .ingestion.summary import IngestSummary as IngestSummary
+from .inspection import describe as describe
+from .inspection import verify as verify
 from .moments import Moments as Moments
 from .options import ReadOptions as ReadOptions
 from .query.averages import average as average
@@ -22,5 +24,3 @@ from .readers.collection import read_series as read_series
 from .series.reader import SeriesStore as SeriesStore
 from .series.reader import open_series as open_series
 from .series.writer import append_series as append_series
-from .store.inspection import describe as describe
-from .store.inspection import verify as verify

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fsspec.implementations.local import LocalFileSystem
 
 from .errors import InputError
-from .pointer import FILE_NAME
+from .pointer import POINTER_FILE
 from .store.folder import PRIVATE, Location, reach
 from .store.snapshot import ROOT
 
@@ -27,7 +27,7 @@ def check_destination(location: Location, overwrite: bool) -> None:
                 if fs.exists(posixpath.join(folder, marker)):
                     raise InputError(f"{location} is inside the {kind} {folder}: write elsewhere")
     folder, name = posixpath.split(path)
-    if name == FILE_NAME and fs.exists(f"{folder}/series.zarr"):
+    if name == POINTER_FILE and fs.exists(f"{folder}/series.zarr"):
         raise InputError(f"{location} names the current model of its folder: write elsewhere")
     if not overwrite and fs.isfile(path):
         raise InputError(

@@ -1,6 +1,6 @@
 """Faults that the user can mend. Each message is one line that names the file and the cause."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 
 class InputError(ValueError):
@@ -33,3 +33,9 @@ class MisfitError(StoreError):
 
 class StoreBusyError(StoreError):
     """Another process holds the store's lock."""
+
+
+def listed(names: Collection[str]) -> str:
+    """Names for a message: a few at most, on one line."""
+    shown = list(names) if len(names) <= 8 else [*list(names)[:6], "...", list(names)[-1]]
+    return ", ".join("".join(filter(str.isprintable, " ".join(name.split()))) for name in shown)

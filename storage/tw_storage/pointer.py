@@ -9,7 +9,7 @@ from .drafts import replacing
 from .errors import StoreError
 from .store.folder import reach
 
-FILE_NAME = "current.json"
+POINTER_FILE = "current.json"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Pointer:
 
     @classmethod
     def read(cls, folder: str) -> Self | None:
-        location = f"{folder}/{FILE_NAME}"
+        location = f"{folder}/{POINTER_FILE}"
         fs, path = reach(location)
         try:
             text = fs.cat_file(path)
@@ -40,13 +40,15 @@ class Pointer:
 
     def write(self, folder: str) -> None:
         """Replace the file in one step, so that a reader finds the old pair or the new one."""
-        with replacing(f"{folder}/{FILE_NAME}") as file:
+        with replacing(f"{folder}/{POINTER_FILE}") as file:
             file.write(json.dumps(asdict(self), indent=2).encode())
 
 
-def resolve(path: str | os.PathLike[str]) -> str:
+def current_store(path: str | os.PathLike[str]) -> str:
     """The aligned store that a pointer file, or the folder that holds one, names. Else `path`."""
     location = os.fspath(path)
-    folder = "." if location == FILE_NAME else location.rstrip("/").removesuffix(f"/{FILE_NAME}")
+    folder = (
+        "." if location == POINTER_FILE else location.rstrip("/").removesuffix(f"/{POINTER_FILE}")
+    )
     pointer = Pointer.read(folder)
     return f"{folder}/{pointer.current.aligned}" if pointer else location

@@ -5,12 +5,14 @@ import tempfile
 import pytest
 
 from tw_flows.cli import main
+from tw_flows.engines import telemetry
 
 # Prefect reads its settings on import. The tests must never reach the user's own server or records.
 PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_API_", "PREFECT_PROFILE"))]:
     del os.environ[name]
 os.environ["PREFECT_HOME"] = PREFECT_HOME.name
+telemetry.opt_out()
 
 
 @pytest.fixture(scope="session")

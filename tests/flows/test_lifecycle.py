@@ -12,11 +12,11 @@ from tests.flows.train_helpers import shifted_shapes, write_store
 from tests.storage import stores
 from tests.storage.stores import by_id
 from tw_flows.config import AlignConfig, TrainConfig
+from tw_flows.lifecycle.workspace import FIRST, Workspace, occupy
 from tw_flows.stages.align import align
 from tw_flows.stages.remove import remove
 from tw_flows.stages.report import report
 from tw_flows.stages.train import train
-from tw_flows.workspace import FIRST, Workspace, occupy
 from tw_model import Settings
 from tw_storage import ReadOptions, ingest, open_aligned, open_series, verify
 from tw_storage.pointer import Pointer, Release

@@ -17,9 +17,9 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from tests.flows.beats import drop, write_pipeline
-from tw_flows import demo
+from tw_flows.cli import demo_data
 from tw_flows.engines.prefect_tasks import stage_task
-from tw_flows.workspace import occupy
+from tw_flows.lifecycle.workspace import occupy
 from tw_model import ResNetTW
 from tw_storage import InputError, open_aligned
 
@@ -116,7 +116,7 @@ def test_a_run_waits_for_the_one_that_is_using_the_folder(tmp_path):
 
 
 def test_the_demo_leaves_a_picture_and_can_be_run_again(cli, tmp_path):
-    demo.write_inputs(tmp_path / "inputs", 100)
+    demo_data.write_inputs(tmp_path / "inputs", 100)
     # The demo keeps this model, which spares the test a full training.
     cli("run", tmp_path / "inputs", "--out", tmp_path, "--label-from-folder", "--steps", 30)
 

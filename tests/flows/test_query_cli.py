@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tw_storage as tw
 from tests.storage.stores import files_of
+from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
-from tw_flows.demo import BEATS, generate
 from tw_flows.stages.align import align
 from tw_flows.stages.train import train
 from tw_model import Settings

@@ -15,8 +15,8 @@ from tests.storage import stores
 from tests.storage.stores import align, append, batch, by_id, crop, files_of, read_bare
 from tests.storage.test_corrections import write_hours
 from tests.storage.test_store_safety import fill_disk_after
+from tw_flows.lifecycle.workspace import Workspace
 from tw_flows.stages.remove import remove
-from tw_flows.workspace import Workspace
 from tw_storage import (
     InputError,
     ReadOptions,

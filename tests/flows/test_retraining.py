@@ -5,9 +5,9 @@ import pytest
 
 from tests.flows.beats import drop, marked_peaks, write_pipeline
 from tw_flows.config import PipelineConfig
-from tw_flows.drift import Drift
+from tw_flows.lifecycle.drift import Drift
+from tw_flows.lifecycle.promotion import Contest
 from tw_flows.pipeline import run_pipeline
-from tw_flows.promotion import Contest
 from tw_model import ResNetTW
 from tw_storage import open_aligned, to_series_time
 from tw_storage.pointer import Pointer

@@ -134,6 +134,7 @@ def cluster(s3, free_tcp_port_factory):
             ],
             env=os.environ
             | {"HOME": home, "RAY_AUTH_TOKEN": TOKEN, "GRPC_ENABLE_FORK_SUPPORT": "0"}
+            | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Keeps it on loopback.
             | {"RAY_worker_niceness": "0"},  # At the default, a busy machine starves the workers.
         )
 

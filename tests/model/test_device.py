@@ -11,7 +11,7 @@ import torch
 from benchmarks.generated import generate, subjects
 from tests.model.simulated_device import DEVICE, DeviceError, SimulatedDevice
 from tw_model import ResNetTW, Settings, align_pair, count_gpus, device
-from tw_model.data.collection import InMemory
+from tw_model.data.collection import ArrayCollection
 from tw_model.data.labels import encode_labels
 from tw_model.data.series import Series
 from tw_model.recipe import Recipe
@@ -30,7 +30,7 @@ def simulated():
 
 def trainer_for(**settings):
     X = subjects(48, 24, seed=0).series
-    collection = InMemory(Series.parse(X), encode_labels(np.arange(24) % 2, 24)[1], False)
+    collection = ArrayCollection(Series.parse(X), encode_labels(np.arange(24) % 2, 24)[1], False)
     run = Settings(steps=10, batch_size=4, **settings)
     return Training(BlockReader(collection, 0), run, Recipe(), None, None, 0, device.CPU).trainer
 

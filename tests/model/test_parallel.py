@@ -14,7 +14,7 @@ from tw_model.recipe import Recipe
 from tw_model.training.examples import Examples
 from tw_model.training.objectives import Classification, Paper, Timing
 from tw_model.training.step import loss_and_gradient
-from tw_model.training.teacher import Lesson
+from tw_model.training.teacher import Targets
 from tw_model.training.templates import Templates
 from tw_model.warps import from_slopes
 
@@ -39,8 +39,8 @@ def problem(name, rows=slice(None)):
     if name == "paper":
         batch = whole.take(0)._replace(classes=CLASSES).take(rows)
         return network, Paper(templates, 1e5, 0.1), batch
-    lesson = Lesson(whole.take(2), templates.values, whole.warps[0, :3])
-    objective = {"default": Timing, "classify": Classification}[name](templates, lesson, Recipe())
+    targets = Targets(whole.take(2), templates.values, whole.warps[0, :3])
+    objective = {"default": Timing, "classify": Classification}[name](templates, targets, Recipe())
     if name == "classify":
         objective.pace.fill_(1)
     return network, objective, Examples(*(part[:, rows].flatten(0, 1) for part in whole))

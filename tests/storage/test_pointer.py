@@ -1,7 +1,7 @@
 import pytest
 
 from tw_storage import StoreError
-from tw_storage.pointer import Pointer, Release, resolve
+from tw_storage.pointer import Pointer, Release, current_store
 
 
 def test_the_file_and_its_folder_lead_to_the_current_store(tmp_path, monkeypatch):
@@ -10,14 +10,14 @@ def test_the_file_and_its_folder_lead_to_the_current_store(tmp_path, monkeypatch
 
     assert Pointer.read(str(tmp_path)) == pointer
     for path in (tmp_path, f"{tmp_path}/", tmp_path / "current.json"):
-        assert resolve(path) == f"{tmp_path}/new.zarr"
-    assert resolve(tmp_path / "old.zarr") == f"{tmp_path}/old.zarr"
+        assert current_store(path) == f"{tmp_path}/new.zarr"
+    assert current_store(tmp_path / "old.zarr") == f"{tmp_path}/old.zarr"
     monkeypatch.chdir(tmp_path)
-    assert resolve("current.json") == "./new.zarr"
+    assert current_store("current.json") == "./new.zarr"
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"current": "x"}', '{"current": {"a": 1}}'])
 def test_another_programs_file_is_refused(tmp_path, text):
     (tmp_path / "current.json").write_text(text)
     with pytest.raises(StoreError, match=r"current\.json"):
-        resolve(tmp_path)
+        current_store(tmp_path)

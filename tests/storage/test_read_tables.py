@@ -6,7 +6,7 @@ import pytest
 
 from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
-from tw_storage.readers import pieces, text
+from tw_storage.readers import raw_series, text
 from tw_storage.readers.recordings import ordering
 
 LONG = """id,time,label,site,x,y
@@ -220,7 +220,7 @@ def test_one_long_series_does_not_widen_the_others(tmp_path):
     lists = [np.ones(500_000 if row == 100 else 10) for row in range(2000)]
     pq.write_table(pa.table({"values": lists}), tmp_path / "l.parquet")
     sizes = [batch.signal.size for batch in read_series(tmp_path, ReadOptions())]
-    assert sum(sizes) < 2 * pieces.PIECE_VALUES
+    assert sum(sizes) < 2 * raw_series.PIECE_VALUES
 
 
 def test_an_empty_cell_takes_its_series_value_and_a_conflict_shows_both(tmp_path):

@@ -48,7 +48,7 @@ def _scramble(numbers: np.ndarray) -> np.ndarray:
     return murmurhash3_32(np.ravel(numbers).astype(np.int32), positive=True).reshape(numbers.shape)
 
 
-class InMemory:
+class ArrayCollection:
     """The estimator's X, with each label given as its index, or -1."""
 
     def __init__(self, series: Series, classes: np.ndarray, fixed_window: bool) -> None:

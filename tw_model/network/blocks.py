@@ -6,17 +6,17 @@ from torch import Tensor, nn
 from ..kernels import interpolate, linear
 from ..warps import basis
 from .architecture import Architecture
-from .embedding import Embedding, Grid
+from .embedding import Embedding, LevelGrid
 from .velocity import Field, Flow, advance
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """Looks at one level of the embedding, updates the hidden state, and projects it to a field."""
 
     locate: Tensor
     origin: Tensor
 
-    def __init__(self, shape: Architecture, channels: int, points: int, grid: Grid) -> None:
+    def __init__(self, shape: Architecture, channels: int, points: int, grid: LevelGrid) -> None:
         super().__init__()
         self.cells, self.by_point = shape.cells, grid.by_point
         self.read = nn.Linear(channels * points, shape.width)
@@ -58,17 +58,17 @@ class Network(nn.Module):
             self.embedding = Embedding(shape)
             levels = self.embedding(torch.zeros(1, shape.n_channels, shape.length))
             self.blocks = nn.ModuleList(
-                Block(shape, level.shape[1], level.shape[2], grid)
+                ResidualBlock(shape, level.shape[1], level.shape[2], grid)
                 for level, grid in zip(levels, self.embedding.grids, strict=True)
             )
 
     def forward(self, series: Tensor) -> Flow:
         flow = Flow([], [])
-        so_far = motion = None
+        so_far = partial = None
         for block, level in zip(self.blocks, self.embedding(series), strict=True):
             state, field = block(level, so_far)
-            motion = advance(motion, field)
+            partial = advance(partial, field)
             flow.fields.append(field)
-            flow.warps.append(motion.warp())
+            flow.warps.append(partial.warp())
             so_far = flow.warps[-1], state
         return flow

@@ -13,7 +13,7 @@ from .architecture import Architecture
 KNEE = 0.01
 
 
-class Grid(NamedTuple):
+class LevelGrid(NamedTuple):
     """Where a level's points lie, in samples of the series."""
 
     first: float
@@ -50,9 +50,9 @@ class Embedding(nn.Module):
                 f"pool{factor}", _triangle(factor, shape.filters), persistent=False
             )
         self.grids = [
-            Grid((k + (k > 1) / 2) * stride - 0.5, k * stride, True) for k in shape.pooling
+            LevelGrid((k + (k > 1) / 2) * stride - 0.5, k * stride, True) for k in shape.pooling
         ]
-        self.grids += [Grid((2**h - 1) / 2, 2**h, False) for h in shape.halvings]
+        self.grids += [LevelGrid((2**h - 1) / 2, 2**h, False) for h in shape.halvings]
 
     def forward(self, series: Tensor) -> list[Tensor]:
         shape = self.shape

@@ -28,7 +28,7 @@ class Field(NamedTuple):
         return cls(output[:, :cells].sigmoid(), output[:, cells:])
 
 
-class Motion(NamedTuple):
+class PartialWarp(NamedTuple):
     """What some fields have done so far: a warp with fixed ends, and a shift and stretch of it."""
 
     bend: Tensor
@@ -41,17 +41,17 @@ class Motion(NamedTuple):
         shift, stretch = (torch.tanh(2 * self.ends) / 2).chunk(2, 1)
         return (warp - 0.5) * stretch.exp() + 0.5 + shift
 
-    def detach(self) -> Motion:
-        return Motion(self.bend.detach(), None if self.ends is None else self.ends.detach())
+    def detach(self) -> PartialWarp:
+        return PartialWarp(self.bend.detach(), None if self.ends is None else self.ends.detach())
 
 
-def advance(motion: Motion | None, field: Field) -> Motion:
+def advance(partial: PartialWarp | None, field: Field) -> PartialWarp:
     """Add one step id + v, rescaled to [0, 1]: its slope in cell i is proportional to 1 + aⁱ."""
     step = from_slopes(field.steepness + 1 / MAX_SLOPE)
-    if motion is None:
-        return Motion(step, field.ends)
-    ends = None if motion.ends is None or field.ends is None else motion.ends + field.ends
-    return Motion(compose(motion.bend, step), ends)
+    if partial is None:
+        return PartialWarp(step, field.ends)
+    ends = None if partial.ends is None or field.ends is None else partial.ends + field.ends
+    return PartialWarp(compose(partial.bend, step), ends)
 
 
 class Flow(NamedTuple):
@@ -63,8 +63,8 @@ class Flow(NamedTuple):
 
     def blockwise_warps(self) -> list[Tensor]:
         """The same warps, but the gradient of each reaches only the field that was added last."""
-        motion, warps = None, []
+        partial, warps = None, []
         for field in self.fields:
-            motion = advance(motion and motion.detach(), field)
-            warps.append(motion.warp())
+            partial = advance(partial and partial.detach(), field)
+            warps.append(partial.warp())
         return warps

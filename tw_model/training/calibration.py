@@ -15,7 +15,7 @@ from ..recipe import Fit
 from ..warps import basis, expand, identity, invert, limit
 from . import parallel
 from .examples import Examples
-from .reading import Block, BlockReader
+from .reading import BlockReader, RowBlock
 from .templates import class_totals
 
 # More series than this would change the averages too little to be worth reading.
@@ -77,7 +77,7 @@ def _totals(aligner: Aligner, signal: Tensor, lengths: Tensor, classes: Tensor |
 
 
 @torch.no_grad()
-def settle_clusters(aligner: Aligner, reader: BlockReader, clustered: list[Block]) -> None:
+def settle_clusters(aligner: Aligner, reader: BlockReader, clustered: list[RowBlock]) -> None:
     """Start from the means of the `clustered` series, and take two steps of k-means."""
     totals = aligner.templates.new_zeros(2, *aligner.templates.shape)
     for block in clustered:

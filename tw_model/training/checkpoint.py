@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import persistence
 from .examples import Examples
-from .teacher import Lesson
+from .teacher import Targets
 
 _TAUGHT = ("classes", "warps", "templates", "axes", "n_marked", "places")
 
@@ -25,15 +25,15 @@ class Checkpoint:
     trainer: dict[str, Tensor]
 
     @staticmethod
-    def essentials(lesson: Lesson) -> dict[str, Tensor]:
-        """All of a lesson but the series, which are read again."""
-        parts = lesson._asdict() | lesson.examples._asdict()
+    def essentials(targets: Targets) -> dict[str, Tensor]:
+        """All of the targets but the series, which are read again."""
+        parts = targets._asdict() | targets.examples._asdict()
         return {name: torch.as_tensor(parts[name]) for name in _TAUGHT}
 
-    def lesson(self, examples: Examples) -> Lesson:
+    def targets(self, examples: Examples) -> Targets:
         classes, warps, templates, axes, n_marked, places = (self.taught[name] for name in _TAUGHT)
         examples = examples._replace(classes=classes, warps=warps)
-        return Lesson(examples, templates, axes, int(n_marked), places)
+        return Targets(examples, templates, axes, int(n_marked), places)
 
     def to_bytes(self) -> bytes:
         run = {

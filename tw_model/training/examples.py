@@ -14,7 +14,7 @@ from ..data.collection import is_held_out
 from ..data.units import Limits
 from ..kernels import interpolate
 from ..warps import expand, identity
-from .reading import Block, BlockReader
+from .reading import BlockReader, RowBlock
 
 
 class Examples(NamedTuple):
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
     """The knots that align each series; the identity until they are known."""
 
     @classmethod
-    def from_block(cls, block: Block, aligner: Aligner) -> Examples:
+    def from_block(cls, block: RowBlock, aligner: Aligner) -> Examples:
         signal, lengths, classes = map(to_tensor, block[:3])
         series = aligner.network_input(signal, lengths)
         gaps = aligner.driving(prepare.resample(signal, lengths, aligner.shape.length)).isnan()
@@ -72,7 +72,7 @@ class Urn(NamedTuple):
         return Urn(self.examples.to(device), self.cumulative_odds.to(device))
 
 
-def draw(reader: BlockReader, size: int, seed: int) -> tuple[list[Block], Limits]:
+def draw(reader: BlockReader, size: int, seed: int) -> tuple[list[RowBlock], Limits]:
     """About `size` series to train on, with every class; and the limits that they lie within."""
     blocks = list(_trainable(reader, size, seed))
     if not blocks:
@@ -85,7 +85,7 @@ def draw(reader: BlockReader, size: int, seed: int) -> tuple[list[Block], Limits
     return [b.take(keep) for b, keep in zip(blocks, within, strict=True) if keep.any()], limits
 
 
-def _trainable(reader: BlockReader, size: int, seed: int) -> Iterator[Block]:
+def _trainable(reader: BlockReader, size: int, seed: int) -> Iterator[RowBlock]:
     collection, blocks = reader.collection, reader.covering(size)
     share = size / min(len(collection), len(blocks) * collection.block_rows)
     random = np.random.default_rng(seed)

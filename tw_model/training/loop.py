@@ -39,30 +39,30 @@ class Training:
         self.start = start = parallel.from_first_worker(
             lambda: prepare_start(reader, settings, recipe, reference, marks, seed, checkpoint)
         )
-        n_series, lesson = len(reader.collection), start.lesson
+        n_series, targets = len(reader.collection), start.targets
         classifier = settings.labels_shape_the_loss and len(reader.labels) > 1
-        steps = settings.steps or _default_steps(recipe, n_series, lesson.n_marked, classifier)
+        steps = settings.steps or _default_steps(recipe, n_series, targets.n_marked, classifier)
         # Varied series keep improving on unseen subjects long after the loss has become small.
-        simple = not settings.labels_shape_the_loss and lesson.variety <= recipe.varied_from
-        self.may_stop_early = simple and not settings.steps and not lesson.n_marked
+        simple = not settings.labels_shape_the_loss and targets.variety <= recipe.varied_from
+        self.may_stop_early = simple and not settings.steps and not targets.n_marked
         # A GPU takes thousands of series in the time that it takes a few.
-        fitting = 2**19 // lesson.templates[0].numel()
+        fitting = 2**19 // targets.templates[0].numel()
         affordable = min(n_series // 16, fitting) if device.type == "cuda" else 0
         self.batch_size = settings.batch_size or max(
             recipe.optimisation.batch_size * parallel.n_workers(), affordable
         )
 
-        templates = Templates(start.aligner.shape, lesson.templates, frozen=reference is not None)
+        templates = Templates(start.aligner.shape, targets.templates, frozen=reference is not None)
         objective: objectives.Timing | objectives.Paper
         if settings.objective == "paper":
             objective = objectives.Paper(templates, settings.lambda_var, settings.lambda_smooth)
         elif settings.classify:
-            objective = objectives.Classification(templates, lesson, recipe)
+            objective = objectives.Classification(templates, targets, recipe)
         else:
-            objective = objectives.Timing(templates, lesson, recipe)
+            objective = objectives.Timing(templates, targets, recipe)
         own_batch = -(-self.batch_size // parallel.n_workers())
         self.trainer = Trainer(
-            start.network, objective, lesson, start.pool, recipe, steps, own_batch
+            start.network, objective, targets, start.pool, recipe, steps, own_batch
         )
         if checkpoint:
             self.trainer.load_state_dict(checkpoint.trainer)
@@ -94,7 +94,7 @@ class Training:
         if self.start.clustered:
             calibration.settle_clusters(aligner, self.reader, self.start.clustered)
         calibration.average(aligner, self.reader)
-        calibration.learn_likeness(aligner, self.start.lesson.examples)
+        calibration.learn_likeness(aligner, self.start.targets.examples)
         return aligner
 
     def history(self) -> dict[str, list]:
@@ -102,7 +102,7 @@ class Training:
         return {"step": steps, "loss": self.losses}
 
     def checkpoint(self) -> bytes:
-        taught, state = Checkpoint.essentials(self.start.lesson), self.trainer.state_dict()
+        taught, state = Checkpoint.essentials(self.start.targets), self.trainer.state_dict()
         return Checkpoint(self.start.identity, self.seed, self.losses, taught, state).to_bytes()
 
 

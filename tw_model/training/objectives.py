@@ -12,7 +12,7 @@ from ..recipe import Recipe
 from ..warps import basis, compose, extend, identity
 from .examples import Examples
 from .parallel import sum_over_workers
-from .teacher import Lesson
+from .teacher import Targets
 from .templates import Templates
 
 # A template is a running mean over at least this many series, and ten batches.
@@ -25,13 +25,13 @@ class Timing(nn.Module):
     axes: Tensor
     emphasis: Tensor
 
-    def __init__(self, templates: Templates, lesson: Lesson, recipe: Recipe) -> None:
+    def __init__(self, templates: Templates, targets: Targets, recipe: Recipe) -> None:
         super().__init__()
         self.templates, self.recipe = templates, recipe
-        self.register_buffer("axes", lesson.axes)
-        length, timing = lesson.templates.shape[2], recipe.timing
-        at_marks = basis(length - 1, lesson.places).sum(1) / max(1, len(lesson.places))
-        anywhere = timing.flat_parts + timing.flat_parts_by_variety * max(0, lesson.variety)
+        self.register_buffer("axes", targets.axes)
+        length, timing = targets.templates.shape[2], recipe.timing
+        at_marks = basis(length - 1, targets.places).sum(1) / max(1, len(targets.places))
+        anywhere = timing.flat_parts + timing.flat_parts_by_variety * max(0, targets.variety)
         self.register_buffer("emphasis", recipe.marking.emphasis * at_marks + anywhere / length)
 
     def forward(self, batch: Examples, flow: Flow) -> Tensor:
@@ -63,9 +63,9 @@ class Classification(Timing):
 
     pace: Tensor
 
-    def __init__(self, templates: Templates, lesson: Lesson, recipe: Recipe) -> None:
-        super().__init__(templates, lesson, recipe)
-        self.movement = lesson.movement
+    def __init__(self, templates: Templates, targets: Targets, recipe: Recipe) -> None:
+        super().__init__(templates, targets, recipe)
+        self.movement = targets.movement
         # 0 while the templates are the teacher's, 1 once they follow the network's alignments.
         self.register_buffer("pace", torch.zeros(()), persistent=False)
 

@@ -11,16 +11,16 @@ from ..data.collection import Collection
 MIN_BLOCKS = 64
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     signal: np.ndarray
     lengths: np.ndarray
     classes: np.ndarray
     """Indices into the sorted labels; -1 is unlabelled."""
     rows: np.ndarray
 
-    def take(self, rows: np.ndarray) -> Block:
+    def take(self, rows: np.ndarray) -> RowBlock:
         signal, lengths, *others = (part[rows] for part in self)
-        return Block(signal[:, :, : lengths.max()], lengths, *others)
+        return RowBlock(signal[:, :, : lengths.max()], lengths, *others)
 
 
 class BlockReader:
@@ -39,7 +39,7 @@ class BlockReader:
         firsts = np.array([row // size for row in self.first_rows.values()], dtype=int)
         return np.union1d(self.order[: max(min_blocks, -(-n_series // size))], firsts)
 
-    def read(self, blocks: Iterable[int]) -> Iterator[Block]:
+    def read(self, blocks: Iterable[int]) -> Iterator[RowBlock]:
         size = self.collection.block_rows
         index = {label: k for k, label in enumerate(self.labels)}
         for block in blocks:
@@ -47,4 +47,4 @@ class BlockReader:
             stop = min(start + size, len(self.collection))
             signal, lengths, labels = self.collection.read(slice(start, stop))
             classes = np.array([index.get(label, -1) for label in labels.tolist()])
-            yield Block(signal, lengths, classes, np.arange(start, stop))
+            yield RowBlock(signal, lengths, classes, np.arange(start, stop))

@@ -21,7 +21,7 @@ from . import shapes, teacher
 from .checkpoint import Checkpoint
 from .conditioning import Conditioned
 from .examples import Examples, draw
-from .reading import Block, BlockReader
+from .reading import BlockReader, RowBlock
 
 # Values in the series that batches are drawn from, and in those that the teacher registers.
 POOL_SAMPLES, TAUGHT_SAMPLES = 2**23, 2**22
@@ -32,10 +32,10 @@ FEWEST_TAUGHT, TAUGHT_PER_CLASS = 64, 16
 class Start:
     aligner: Aligner
     network: Conditioned
-    lesson: teacher.Lesson
+    targets: teacher.Targets
     pool: Examples
     """What batches are drawn from."""
-    clustered: list[Block]
+    clustered: list[RowBlock]
     """With `n_clusters`, some raw series and their clusters."""
     identity: str
     """A hash of the data, the seed and the settings."""
@@ -50,7 +50,7 @@ def prepare_start(
     seed: int,
     checkpoint: Checkpoint | None,
 ) -> Start:
-    """`reference` is (1, channel, time). A checkpoint's lesson is not taught again."""
+    """`reference` is (1, channel, time). With a checkpoint, the teacher does not run again."""
     collection = reader.collection
     n_channels = collection.read(slice(0, 1))[0].shape[1]
     typical = collection.median_length if reference is None else reference.shape[2]
@@ -95,24 +95,24 @@ def prepare_start(
         taught = _to_teach(pool, n_taught, unlabelled_too=blind)
 
     if checkpoint:
-        lesson = checkpoint.lesson(taught)
+        targets = checkpoint.targets(taught)
     elif marked:
-        lesson = teacher.teach_marked(taught, marked.fractions, aligner, recipe, reference)
+        targets = teacher.teach_marked(taught, marked.fractions, aligner, recipe, reference)
     elif blind:
-        lesson = teacher.teach_blind(taught, aligner, recipe)
+        targets = teacher.teach_blind(taught, aligner, recipe)
     else:
-        lesson = teacher.teach(taught, aligner, recipe, reference, n_classes)
+        targets = teacher.teach(taught, aligner, recipe, reference, n_classes)
 
     if not settings.labels_shape_the_loss:
-        pool = lesson.examples
-        if lesson.variety > recipe.varied_from:
+        pool = targets.examples
+        if targets.variety > recipe.varied_from:
             aligner.rebuild(aligner.shape.widened())
-        elif len(lesson.templates) == 1:
+        elif len(targets.templates) == 1:
             aligner.rebuild(aligner.shape.narrowed())
     # The optimiser's own jitter must not unsettle series that hardly need to move.
-    reach = min(recipe.optimisation.reach, lesson.movement / 4)
-    network = Conditioned(aligner.network, taught.series, lesson.templates, reach, generator)
-    return Start(aligner, network, lesson, pool, clustered, identity)
+    reach = min(recipe.optimisation.reach, targets.movement / 4)
+    network = Conditioned(aligner.network, taught.series, targets.templates, reach, generator)
+    return Start(aligner, network, targets, pool, clustered, identity)
 
 
 def _identity(arrays: list[np.ndarray], *choices: object) -> str:
@@ -122,7 +122,9 @@ def _identity(arrays: list[np.ndarray], *choices: object) -> str:
     return digest.hexdigest()
 
 
-def _new_aligner(blocks: list[Block], settings: Settings, length: int, n_classes: int) -> Aligner:
+def _new_aligner(
+    blocks: list[RowBlock], settings: Settings, length: int, n_classes: int
+) -> Aligner:
     n_channels = blocks[0].signal.shape[1]
     drivers = sorted(set(settings.channels or range(n_channels)))
     if drivers[0] < 0 or drivers[-1] >= n_channels:
@@ -159,7 +161,7 @@ def _marked_examples(
 ) -> _Marked | None:
     marks = marks.take(torch.randperm(len(marks.rows), generator=generator)[:most].numpy())
     signal = Series.parse(marks.series).padded(slice(None))
-    block = Block(signal, marks.last_samples[:, 0] + 1, np.zeros(len(signal), int), marks.rows)
+    block = RowBlock(signal, marks.last_samples[:, 0] + 1, np.zeros(len(signal), int), marks.rows)
     usable = (aligner.status(to_tensor(signal)) == prepare.OK).numpy()
     if not usable.any():
         return None
@@ -179,7 +181,7 @@ def _to_teach(pool: Examples, n: int, *, unlabelled_too: bool) -> Examples:
     return pool.take(chosen)
 
 
-def _relabelled(blocks: list[Block], classes: np.ndarray) -> list[Block]:
+def _relabelled(blocks: list[RowBlock], classes: np.ndarray) -> list[RowBlock]:
     ends = np.cumsum([len(block.rows) for block in blocks])
     return [
         block._replace(classes=part).take(part >= 0)

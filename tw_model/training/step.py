@@ -13,7 +13,7 @@ from .conditioning import Conditioned
 from .examples import Examples, Urn
 from .objectives import Classification, Paper, Timing
 from .optimiser import Optimiser
-from .teacher import Lesson
+from .teacher import Targets
 
 SAMPLES_PER_THREAD = 2**16
 
@@ -53,7 +53,7 @@ class Trainer(nn.Module):
         self,
         network: Conditioned,
         objective: Timing | Paper,
-        lesson: Lesson,
+        targets: Targets,
         pool: Examples,
         recipe: Recipe,
         steps: int,
@@ -64,16 +64,16 @@ class Trainer(nn.Module):
         self.network, self.objective, self.recipe = network, objective, recipe
         self.batch_size = batch_size
         self.optimiser = Optimiser(network, recipe.optimisation)
-        shape, n_classes = network.network.shape, len(lesson.templates)
+        shape, n_classes = network.network.shape, len(targets.templates)
         longer = max(1, shape.length / recipe.optimisation.long_from)
         self.last_steps = round(recipe.optimisation.last_steps * longer**0.5)
         augmentation = (
             recipe.classification if isinstance(objective, Classification) else recipe
         ).augmentation
-        self.augmenter = Augmenter(shape, lesson.examples.series, n_classes, augmentation)
+        self.augmenter = Augmenter(shape, targets.examples.series, n_classes, augmentation)
         self.taught, self.pool = (
-            Urn.of(examples, lesson.n_marked, recipe.marking.half_share)
-            for examples in (lesson.examples, pool)
+            Urn.of(examples, targets.n_marked, recipe.marking.half_share)
+            for examples in (targets.examples, pool)
         )
         # In the state, so that a run keeps its schedule when it resumes on other workers.
         self.register_buffer("steps", torch.tensor(float(steps)))

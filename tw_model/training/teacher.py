@@ -17,7 +17,7 @@ from .marking import bring_together
 from .shapes import plainly_different
 
 
-class Lesson(NamedTuple):
+class Targets(NamedTuple):
     """Series with their warps onto one template for each class."""
 
     examples: Examples
@@ -51,7 +51,7 @@ def teach(
     recipe: Recipe,
     reference: Tensor | None = None,
     n_classes: int = 0,
-) -> Lesson:
+) -> Targets:
     """Register each class onto its own template, at its own mean timing; or onto `reference`."""
     weights, shape = _channel_weights(examples.series), aligner.shape
     series, observed, classes, _ = examples
@@ -61,10 +61,10 @@ def teach(
         problem = replace(problem, reference=weights * reference)
     examples = examples._replace(warps=register(problem, recipe))
     templates = _means(examples, n_classes) if reference is None else reference
-    return Lesson(examples, templates, identity(shape.cells + 1, series).repeat(len(templates), 1))
+    return Targets(examples, templates, identity(shape.cells + 1, series).repeat(len(templates), 1))
 
 
-def teach_blind(examples: Examples, aligner: Aligner, recipe: Recipe) -> Lesson:
+def teach_blind(examples: Examples, aligner: Aligner, recipe: Recipe) -> Targets:
     """Register without the labels. Then those that are plainly different get their own templates.
 
     Each of these keeps the mean warp that it had, so labels cannot move one group against another.
@@ -73,20 +73,20 @@ def teach_blind(examples: Examples, aligner: Aligner, recipe: Recipe) -> Lesson:
     shapes = plainly_different(blind.examples.aligned(), examples.classes, recipe.shapes)
     if not shapes.any():
         return blind
-    lesson = teach(examples._replace(classes=shapes), aligner, recipe)
-    return lesson._replace(axes=class_means(blind.examples.warps, shapes))
+    targets = teach(examples._replace(classes=shapes), aligner, recipe)
+    return targets._replace(axes=class_means(blind.examples.warps, shapes))
 
 
 def teach_marked(
     examples: Examples, marks: Tensor, aligner: Aligner, recipe: Recipe, reference: Tensor | None
-) -> Lesson:
+) -> Targets:
     """Register onto one template, then correct the warps by the first examples' `marks`."""
     examples = examples._replace(classes=torch.zeros_like(examples.classes))
-    lesson = teach(examples, aligner, recipe, reference)
-    warps, places = bring_together(lesson.examples, marks, recipe.marking)
+    targets = teach(examples, aligner, recipe, reference)
+    warps, places = bring_together(targets.examples, marks, recipe.marking)
     examples = examples._replace(warps=limit(warps, aligner.max_shift))
     templates = _means(examples, 1) if reference is None else reference
-    return Lesson(examples, templates, lesson.axes, len(marks), places)
+    return Targets(examples, templates, targets.axes, len(marks), places)
 
 
 def _means(examples: Examples, n_classes: int) -> Tensor:

@@ -9,11 +9,12 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from tw_storage.errors import InputError, StoreError
+from tw_storage import InputError, StoreError
 
 from ..config import refuse_credentials
+from ..display.escaping import without_controls
+from ..engines import telemetry
 from ..engines.preflight import ClusterError
-from ..escaping import without_controls
 from . import flows, query, stages
 
 app = App(
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A fault that the user can mend gets one line."""
     # `kill` and `docker stop` unwind as Ctrl-C does, which stops the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    telemetry.opt_out()  # Prefect reads its settings when it is imported.
     try:
         summary = _parse(sys.argv[1:] if arguments is None else arguments)()
     except CycloptsError as error:

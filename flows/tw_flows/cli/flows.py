@@ -4,10 +4,10 @@ import pkgutil
 from pathlib import Path
 from typing import Annotated
 
-from tw_storage.options import ReadOptions
+from tw_storage import ReadOptions
 
 from ..config import AlignConfig, IngestConfig, PipelineConfig, ReadFlags, ReportConfig, TrainConfig
-from ..progress import progress_bar
+from ..display.progress import progress_bar
 from .stages import FLAT
 from .terminal import quiet_engines
 
@@ -22,8 +22,8 @@ def demo(*, out: Path = Path("resnet-tw-demo"), series: int = 100_000, workers: 
         series: How many series to generate.
         workers: How many Ray Train workers, and how many Dask workers.
     """
-    from ..demo import write_inputs
     from ..report import plot_before_after
+    from .demo_data import write_inputs
 
     config = PipelineConfig(
         inputs=(str(out / "inputs"),),
@@ -58,7 +58,7 @@ def run(
         out: The folder for series.zarr, model/, aligned.zarr and report.html.
         dask: Address of a Dask scheduler. Default: a local cluster.
     """
-    from tw_storage.readers.discovery import find_files
+    from tw_storage.toolkit.inputs import find_files
 
     find_files(inputs, read)  # A mistyped path is refused before Prefect is started.
     config = PipelineConfig(

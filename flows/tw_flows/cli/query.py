@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter, validators
 
 import tw_storage
-from tw_storage.errors import InputError, StoreError
-from tw_storage.options import ReadOptions
+from tw_storage import InputError, ReadOptions, StoreError
+from tw_storage.toolkit.base import listed
 
 from ..config import DaskStageConfig
 from .terminal import quiet_engines
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from tw_storage.query.tables import Result
+    from tw_storage.toolkit.analysis import Result
 
 app = App(name="query", help="Answer questions from an aligned store.")
 
@@ -48,9 +48,8 @@ class Query(DaskStageConfig):
     @contextmanager
     def opened(self, store: str) -> Iterator[xr.Dataset]:
         """The whole store, with the cluster running if one was asked for."""
-        from tw_storage.destinations import check_destination
-        from tw_storage.query.exports import writer_for
-        from tw_storage.store.folder import public_location
+        from tw_storage.toolkit.analysis import writer_for
+        from tw_storage.toolkit.base import check_destination, public_location
 
         if self.out:
             writer_for(self.out)  # A misnamed file is refused before the work.
@@ -85,10 +84,10 @@ class Query(DaskStageConfig):
         return events[events.series_id.isin(kept & {*self.id} if self.id else kept)]
 
     def deliver(self, result: Result) -> str:
-        from tw_storage.query.tables import as_text
+        from tw_storage.toolkit.analysis import format_table
 
         if self.out is None:
-            return as_text(result, self.limit)
+            return format_table(result, self.limit)
         tw_storage.export(result, self.out, overwrite=self.overwrite)
         return f"Wrote {self.out}"
 
@@ -129,9 +128,7 @@ def average(
         quantiles: Fractions to add bands for, such as 0.1 0.5 0.9.
         unaligned: Add the average without alignment.
     """
-    from tw_storage.query.averages import stored_average
-    from tw_storage.query.tables import printable
-    from tw_storage.readers.names import listed
+    from tw_storage.toolkit.analysis import printable, stored_average
 
     with query.opened(store) as ds:
         if by or weights or quantiles or unaligned or query.where or query.id:
@@ -172,10 +169,8 @@ def compare(
         curves: Give the differences, bands, effects and p-values at every point.
         plot: Also draw them, in a .png, .pdf or .svg file.
     """
-    from tw_storage.destinations import check_destination
-    from tw_storage.drafts import replacing
-    from tw_storage.query.comparison import summary
-    from tw_storage.query.tables import printable
+    from tw_storage.toolkit.analysis import printable, summarise_comparison
+    from tw_storage.toolkit.base import check_destination, replacing
 
     picture = PurePath(plot or "").suffix.lower()[1:]
     if plot and picture not in ("png", "pdf", "svg"):
@@ -192,7 +187,7 @@ def compare(
             permutations=permutations,
         )
     table = found if curves else tw_storage.stretches(found)
-    lines = [str(printable(line)) for line in summary(found)]
+    lines = [str(printable(line)) for line in summarise_comparison(found)]
     lines.append(query.deliver(table) if len(table) or query.out else "No stretch differs.")
     if plot:
         from ..report import plot_comparison
@@ -223,7 +218,7 @@ def outliers(
         by: The columns that make the groups to judge series within. Default: the store's groups.
         one_per: A column, such as subject. List only the oddest series of each of its values.
     """
-    from tw_storage.query.oddness import REASONS
+    from tw_storage.toolkit.analysis import REASONS
 
     with query.selected(store) as ds:
         found = tw_storage.outliers(ds, kind, count=count, by=by, one_per=one_per)
@@ -255,7 +250,7 @@ def neighbours(
     with query.opened(store) as ds:
         target: Any = of
         if of_file is not None:
-            from ..new_series import align_new_series
+            from ..stages.new_series import align_new_series
 
             target = align_new_series(of_file, ds, model)
         found = tw_storage.neighbours(ds, target, count=count, among=query.select(ds))
@@ -323,7 +318,7 @@ def modes(
 
 def _refuse_input(out: str, series: str) -> None:
     """A result must not take the place of the user's raw data."""
-    from tw_storage.readers.discovery import find_file
+    from tw_storage.toolkit.inputs import find_file
 
     try:
         url = find_file(out).url
@@ -335,13 +330,13 @@ def _refuse_input(out: str, series: str) -> None:
 
 
 def _columns(ds: xr.Dataset, *first: str) -> xr.Dataset:
-    from tw_storage.query.columns import column_names
+    from tw_storage.toolkit.analysis import column_names
 
     return ds[list(dict.fromkeys([*first, *column_names(ds)]))]
 
 
 def _named_points(ds: xr.Dataset, points: tuple[str, ...]) -> dict[str, float]:
-    from tw_storage.query.events import marked_points
+    from tw_storage.toolkit.analysis import marked_points
 
     named = {} if points else marked_points(ds)
     for point in points:

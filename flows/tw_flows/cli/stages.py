@@ -8,10 +8,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import tw_storage
-from tw_storage.errors import StoreError
+from tw_storage import StoreError
 
 from ..config import AlignConfig, IngestConfig, ReportConfig, TrainConfig
-from ..progress import progress_bar
+from ..display.progress import progress_bar
 from .terminal import quiet_engines
 
 FLAT = Parameter(name="*")
@@ -115,7 +115,7 @@ def report(
         out: The page to write. Default: report.html, in the folder of a run or else here.
         model: The model's folder, if it has moved since the store was aligned.
     """
-    from tw_storage.pointer import Pointer
+    from tw_storage.toolkit.base import Pointer
 
     from ..stages.report import report
 
@@ -132,11 +132,11 @@ def info(path: str, /, *, verify: bool = False) -> str:
         path: A series store, an aligned store, a model's folder, or the folder of a run.
         verify: Also read every chunk, and fail if one is missing or damaged.
     """
-    from tw_storage.pointer import resolve
+    from tw_storage.toolkit.base import current_store
 
     from ..models import is_model, load_model
 
-    location = resolve(path)
+    location = current_store(path)
     if is_model(location):
         model = load_model(location)
         facts = {

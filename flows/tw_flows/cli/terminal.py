@@ -10,7 +10,7 @@ from typing import IO
 
 from rich.console import Console
 
-from ..progress import screen
+from ..display.progress import screen
 
 STDOUT, STDERR = 1, 2
 

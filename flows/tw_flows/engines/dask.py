@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from tw_storage.parallel import ordered_results
+from tw_storage.toolkit.base import ordered_results
 
 from .preflight import ClusterError, Probe, check_workers
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from prefect.settings import get_current_settings, temporary_settings
 
+from . import telemetry
 from .prefect_internals import FILE_LEASES, send_queued_records, server_app
 
 LOOPBACK = "127.0.0.1"
@@ -25,6 +26,7 @@ def prefect_server(
         scheduler: A server that is started here also schedules runs and serves the UI.
         meanwhile: Work to do in the seconds that a server takes to start.
     """
+    telemetry.opt_out()
     with nullcontext() if get_current_settings().api.url else _embedded_server(scheduler):
         meanwhile()
         _wait_for_answer()

@@ -18,10 +18,10 @@ from prefect.artifacts import (
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from tw_storage.batch import Progress
+from tw_storage.toolkit.base import Progress
 
-from ..escaping import without_controls
-from ..progress import progress_bar
+from ..display.escaping import without_controls
+from ..display.progress import progress_bar
 
 SECONDS_BETWEEN_UPDATES = 2
 

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,8 +15,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import tw_model
 
+from . import telemetry
 from .preflight import ClusterError, Probe
-from .ray_internals import without_api_server
+from .ray_internals import on_loopback, without_api_server
 
 logger = logging.getLogger(__name__)
 
@@ -33,14 +34,16 @@ def ray_cluster(address: str | None, workers: int) -> Iterator[None]:
     """Be connected to the cluster at `address`, or to a private one on loopback."""
     if ray.is_initialized():
         raise ClusterError("this process is already connected to Ray: call ray.shutdown() first")
-    try:
-        if address is None:
-            _start_local(workers)
-        else:
-            _join(address)
-        yield
-    finally:
-        ray.shutdown()
+    telemetry.opt_out()
+    with on_loopback() if address is None else nullcontext():
+        try:
+            if address is None:
+                _start_local(workers)
+            else:
+                _join(address)
+            yield
+        finally:
+            ray.shutdown()
 
 
 def choose_device(device: str, workers: int, *, local: bool) -> str:

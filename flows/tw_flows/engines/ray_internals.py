@@ -2,7 +2,8 @@
 
 import os
 import socket
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import Any
 from unittest.mock import patch
@@ -21,6 +22,19 @@ from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 HEAD_NODE = "node:__internal_head__"
 """The resource that only the head has."""
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Despite its name, this variable keeps a Ray that is started here on loopback on any platform.
+
+    Ray has read it already in this process, so its constant is set too.
+    """
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
 
 
 def without_api_server() -> AbstractContextManager[object]:

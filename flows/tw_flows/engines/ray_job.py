@@ -1,24 +1,19 @@
 """Run one job on several Ray Train workers, and follow it from the driver."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
 import ray
 
-from tw_storage.batch import Progress
+from tw_storage.toolkit.base import Progress
 
 from .preflight import check_workers
 from .ray import choose_device, ray_cluster, run_on_each_node
 from .ray_internals import HEAD_NODE
+from .ray_trainer import Job, fit
 
 _POLL_SECONDS = 0.25
 _ON_HEAD_NODE = {HEAD_NODE: 0.001}
-
-
-class Job[Result](Protocol):
-    """What each worker runs, in one torch.distributed group. A lost worker restarts it."""
-
-    def __call__(self, *, rank: int, device: str, progress: Progress) -> Result: ...
 
 
 def run_on_ray[Result](
@@ -70,8 +65,6 @@ class _Supervisor:
         self._refusal: Exception | None = None
 
     def fit[Result](self, job: Job[Result], workers: int, device: str) -> Result:
-        from .ray_trainer import fit
-
         return fit(job, workers, device, supervisor=ray.get_runtime_context().current_actor)
 
     def advance(self, done: int, total: int | None) -> None:

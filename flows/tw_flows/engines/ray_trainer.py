@@ -3,13 +3,14 @@
 import os
 import time
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 from ray.train import TrainingFailedError, get_context
 
+from tw_storage.toolkit.base import Progress
+
 from .ray_internals import FailureConfig, LeanTrainer, NodeAddressConfig, RunConfig, ScalingConfig
-from .ray_job import Job
 
 RESTARTS = 5
 """How often a run goes on after losing a worker."""
@@ -17,6 +18,12 @@ _START_SECONDS = 180
 """For room on the cluster, and for imports. A busy machine needs more than Ray's one minute."""
 _START_RETRIES = 2
 _REPORT_SECONDS = 0.2
+
+
+class Job[Result](Protocol):
+    """What each worker runs, in one torch.distributed group. A lost worker restarts it."""
+
+    def __call__(self, *, rank: int, device: str, progress: Progress) -> Result: ...
 
 
 def fit[Result](job: Job[Result], workers: int, device: str, supervisor: Any) -> Result:

@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tw_storage import InputError, compare, stretches
-from tw_storage.query.comparison import summary
+from tw_storage.toolkit.analysis import summarise_comparison
 
 from .panels import Easel, Panel, channel_label, limits_of
 from .plots import plot_difference, plot_means, readable_unit
@@ -44,7 +44,7 @@ class Section:
 
     @property
     def summary(self) -> list[str]:
-        return [] if self.found is None else summary(self.found)
+        return [] if self.found is None else summarise_comparison(self.found)
 
     def pairs(self, easel: Easel) -> Iterator[Pair]:
         if self.found is None:

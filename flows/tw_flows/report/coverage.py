@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import bdtr
 
-from tw_storage.query.blocks import reduce_blocks
-from tw_storage.query.columns import OUT_OF_RANGE, has_fits, has_warp
+from tw_storage.toolkit.analysis import OUT_OF_RANGE, has_fits, has_warp, reduce_blocks
 
 _ORDINARY_FIT = 0.9
 _LEAST_FIT = 0.7
@@ -15,7 +14,7 @@ _FALSE_ALARM_RATE = 0.01
 
 
 @dataclass(frozen=True)
-class Tally:
+class FitCounts:
     n_warped: int = 0
     n_out_of_range: int = 0
     n_fit: int | None = None
@@ -33,10 +32,10 @@ class Tally:
         return bool(bdtr(self.n_fit, self.n_warped, _ORDINARY_FIT) < _FALSE_ALARM_RATE)
 
 
-def tally(ds: xr.Dataset) -> Tally:
+def count_fits(ds: xr.Dataset) -> FitCounts:
     def count(block: xr.Dataset) -> np.ndarray:
         masks = [has_warp(block), block.status.values == OUT_OF_RANGE]
         return np.sum([*masks, block.fits.values] if has_fits(ds) else masks, axis=1)
 
     names = ["status", *["fits"] * has_fits(ds)]
-    return Tally(*reduce_blocks(ds, names, count, lambda parts: np.sum(parts, axis=0)).tolist())
+    return FitCounts(*reduce_blocks(ds, names, count, lambda parts: np.sum(parts, axis=0)).tolist())

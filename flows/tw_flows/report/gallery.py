@@ -10,10 +10,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tw_storage import open_aligned, unaligned
-from tw_storage.query.averages import natural_order, stored_average
-from tw_storage.query.blocks import rows_within
-from tw_storage.query.sampling import sample_rows
-from tw_storage.readers.names import listed
+from tw_storage.toolkit.analysis import natural_order, rows_within, sample_rows, stored_average
+from tw_storage.toolkit.base import listed
 
 from .panels import Easel, Panel, channel_label, limits_of
 from .peaks import levels

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from tw_storage.query.blocks import take
-from tw_storage.query.events import marked_points
-from tw_storage.query.timing import clock_of
+from tw_storage.toolkit.analysis import clock_of, marked_points, take
 
 from .plots import readable_unit
 

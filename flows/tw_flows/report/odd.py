@@ -8,10 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from tw_storage import outliers
-from tw_storage.query.columns import column, group_keys, group_name
-from tw_storage.query.ranking import Kind
-from tw_storage.query.timing import clock_of, with_timestamps
-from tw_storage.query.units import likely_unit
+from tw_storage.toolkit.analysis import (
+    OutlierKind,
+    clock_of,
+    column,
+    group_keys,
+    group_name,
+    likely_unit,
+    with_timestamps,
+)
 
 from .panels import Easel, Panel, channel_label, limits_of
 from .plots import plot_delay, plot_outlier, readable_unit
@@ -21,7 +26,7 @@ _LISTED, _PLOTTED = 10, 2
 
 @dataclass(frozen=True)
 class Ranking:
-    kind: Kind
+    kind: OutlierKind
     rows: pd.DataFrame
     unit: str
     """Of `odd_by`, for timing."""
@@ -30,7 +35,7 @@ class Ranking:
     """The column of individuals, if each is listed only once."""
 
 
-def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: Kind, easel: Easel) -> Ranking:
+def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: OutlierKind, easel: Easel) -> Ranking:
     odd, one_per = _oddest(ds, kind)
     odd = with_timestamps(odd)[0].compute()
     rows = odd.drop_dims(["channel", "time"]).drop_dims("sample", errors="ignore").to_dataframe()
@@ -57,7 +62,7 @@ def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: Kind, easel: Easel) -> R
     return Ranking(kind, rows.assign(odd_by=rows.odd_by / size), unit, panels, one_per)
 
 
-def _oddest(ds: xr.Dataset, kind: Kind) -> tuple[xr.Dataset, str | None]:
+def _oddest(ds: xr.Dataset, kind: OutlierKind) -> tuple[xr.Dataset, str | None]:
     """Where there are many individuals, one odd patient's beats must not fill the list."""
     if (individual := likely_unit(ds)) != "series_id":
         odd = outliers(ds, kind, count=_LISTED, one_per=individual)

@@ -11,12 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from tw_model import Settings
-from tw_storage.query.averages import stored_average
-from tw_storage.query.blocks import reduce_blocks
-from tw_storage.query.circular import separates_labels
-from tw_storage.query.columns import usable
-from tw_storage.query.ranking import DISTANCES
-from tw_storage.readers.names import listed
+from tw_storage.toolkit.analysis import (
+    DISTANCES,
+    reduce_blocks,
+    separates_labels,
+    stored_average,
+    usable,
+)
+from tw_storage.toolkit.base import listed
 
 from .comparison import Section
 from .gallery import MOST_GROUPS, group_panels, sample_groups

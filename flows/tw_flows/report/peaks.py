@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tw_storage.curves import invert
+from tw_storage.toolkit.analysis import invert
 
 _LEAST_FACTOR = 1.5
 _DEVIATIONS = 2

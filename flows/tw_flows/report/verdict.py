@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from tw_storage.curves import interpolate, invert
+from tw_storage.toolkit.analysis import interpolate, invert
 
-from .chance import Comparison, Errors, compare, group_means, match_pairs
-from .coverage import Tally
+from .coverage import FitCounts
 from .peaks import distorted_share
+from .surrogates import Comparison, Errors, compare, group_means, match_pairs
 
 if TYPE_CHECKING:
     from tw_model import ResNetTW
@@ -87,12 +87,12 @@ class Verdict:
     evidence: Evidence | None
     n_stray: int = 0
     """Series that the evidence leaves out, for values far larger than the others'."""
-    whole: Tally = field(default_factory=Tally)
-    added: Tally = field(default_factory=Tally)
+    whole: FitCounts = field(default_factory=FitCounts)
+    added: FitCounts = field(default_factory=FitCounts)
     """The series that came after training."""
 
     @property
-    def doubted(self) -> Tally | None:
+    def doubted(self) -> FitCounts | None:
         """The series that the model cannot vouch for. Earlier ones must not hide the added ones."""
         tallies = self.added, self.whole
         return next((each for each in tallies if each.is_out_of_range or each.is_misfit), None)
@@ -117,7 +117,7 @@ class Verdict:
         return "missed" if has_timing else "nothing"
 
     def __str__(self) -> str:
-        doubted = self.doubted or Tally()
+        doubted = self.doubted or FitCounts()
         return HEADLINES[self.finding].format(
             gain=self.evidence and self.evidence.model.gain,
             series="new series" if doubted is self.added else "series",

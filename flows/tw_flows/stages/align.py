@@ -10,11 +10,8 @@ from dask.system import CPU_COUNT
 
 import tw_model
 from tw_storage import SeriesStore
-from tw_storage.aligned.summary import Summary
-from tw_storage.aligned.writer import AlignedUpdate, Provenance, update_aligned
-from tw_storage.batch import Progress
-from tw_storage.parallel import ordered_results
-from tw_storage.store.folder import Location, public_location
+from tw_storage.toolkit.base import Location, Progress, ordered_results, public_location
+from tw_storage.toolkit.stores import AlignedUpdate, Provenance, Summary, update_aligned
 
 from ..config import AlignConfig
 from ..engines.dask import dask_client, dask_map

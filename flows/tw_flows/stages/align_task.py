@@ -8,8 +8,7 @@ import numpy as np
 
 import tw_model
 from tw_storage import InputError, StoreError
-from tw_storage.aligned.partition import PartitionWriter
-from tw_storage.aligned.summary import Summary
+from tw_storage.toolkit.stores import PartitionWriter, Summary
 
 from ..models import load_model
 from .channels import ModelChannels

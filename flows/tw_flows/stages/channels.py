@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tw_storage import SeriesStore, StoreError
-from tw_storage.readers import names
-from tw_storage.units import converted
+from tw_storage.toolkit.base import listed
+from tw_storage.toolkit.stores import converted, match
 
 if TYPE_CHECKING:
     from tw_model import ResNetTW
@@ -68,11 +68,11 @@ def _order(store: SeriesStore, model: ResNetTW) -> np.ndarray:
         )
     if not (_are_named(trained) and _are_named(found)) and sorted(trained) != sorted(found):
         return np.arange(len(found))
-    own = [names.match(name, found) for name in trained]
+    own = [match(name, found) for name in trained]
     if {*own} != {*found}:
         raise StoreError(
-            f"{store.location} has the channels {names.listed(found)}, and the model has "
-            f"{names.listed(trained)}: if they are the same, ingest with --rename OLD=NEW"
+            f"{store.location} has the channels {listed(found)}, and the model has "
+            f"{listed(trained)}: if they are the same, ingest with --rename OLD=NEW"
         )
     return np.array([found.index(name) for name in own])
 

@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from tw_storage.batch import Progress
-from tw_storage.ingestion import driver
-from tw_storage.ingestion.summary import IngestSummary
-from tw_storage.parallel import Run
-from tw_storage.readers.collection import Input
-from tw_storage.readers.files import File
-from tw_storage.store.folder import Location
+import tw_storage
+from tw_storage import IngestSummary
+from tw_storage.toolkit.base import Location, Progress, Run
+from tw_storage.toolkit.inputs import THREADS, File, Input, threads
 
 from ..config import IngestConfig
 from ..engines.dask import dask_client, dask_map
@@ -30,7 +27,7 @@ def ingest(
     settle_seconds: float = 0.0,
     set_aside: bool = False,
 ) -> IngestSummary:
-    return driver.ingest(
+    return tw_storage.ingest(
         inputs,
         out,
         config.read,
@@ -47,9 +44,9 @@ def _engine(config: IngestConfig, inputs: Sequence[Input]) -> Iterator[Run]:
     files = [one for one in inputs if isinstance(one, File)]
     is_large = sum(file.size for file in files if file.format in PARSED_FORMATS) >= LARGE_BYTES
     if not config.dask and not (config.workers > 1 if config.workers else is_large):
-        with driver.threads(inputs) as run:
+        with threads(inputs) as run:
             yield run
         return
-    workers = config.workers or (None if config.dask else driver.THREADS)
+    workers = config.workers or (None if config.dask else THREADS)
     with dask_client(config.dask, workers, locations=[file.url for file in files[:1]]) as client:
         yield partial(dask_map, client)

@@ -7,18 +7,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tw_storage import SeriesStore, append_series
-from tw_storage.aligned.removal import follow_removals, stores_beside
-from tw_storage.drafts import is_draft
-from tw_storage.errors import InputError
-from tw_storage.ingestion.choice import choose_rows
-from tw_storage.pointer import Pointer
-from tw_storage.readers.names import listed
-from tw_storage.store.folder import Folder, Location, open_folder, public_location
-from tw_storage.store.snapshot import ROOT
+from tw_storage import InputError, SeriesStore, append_series
+from tw_storage.toolkit.base import (
+    ROOT,
+    RUN_LOCK,
+    Folder,
+    Location,
+    Pointer,
+    is_draft,
+    listed,
+    open_folder,
+    public_location,
+)
+from tw_storage.toolkit.inputs import choose_rows
+from tw_storage.toolkit.stores import follow_removals, stores_beside
 
+from ..lifecycle.workspace import REPORT, REPORT_SIGNATURE, SERIES, occupy
 from ..models import CHECKPOINTS, describe_model, is_model
-from ..workspace import LOCK, REPORT, REPORT_SIGNATURE, SERIES, occupy
 
 _LISTED_IDS = 100
 
@@ -71,7 +76,7 @@ def remove(
     path = public_location(location)
     path = path if open_folder(path).read(ROOT) else f"{path}/{SERIES}"
     folder = open_folder(posixpath.dirname(path))
-    with occupy(folder.location) if LOCK in folder.names() and not dry_run else nullcontext():
+    with occupy(folder.location) if RUN_LOCK in folder.names() and not dry_run else nullcontext():
         series = SeriesStore(path)
         aligned = stores_beside(series)
         rows = choose_rows(series, _current(folder, aligned), where, ids, sources)

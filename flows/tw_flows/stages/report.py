@@ -10,21 +10,18 @@ import fsspec
 import numpy as np
 import xarray as xr
 
-from tw_storage import SeriesStore, open_aligned, unaligned
-from tw_storage.drafts import replacing
-from tw_storage.errors import StoreError
-from tw_storage.query.blocks import rows_within
-from tw_storage.query.sampling import sample_rows
-from tw_storage.series.reader import read_ledger
-from tw_storage.store.folder import Location, public_location, reach
+from tw_storage import SeriesStore, StoreError, open_aligned, unaligned
+from tw_storage.toolkit.analysis import rows_within, sample_rows
+from tw_storage.toolkit.base import Location, public_location, reach, replacing
+from tw_storage.toolkit.stores import read_ledger
 
 from ..config import ReportConfig
+from ..lifecycle.workspace import REPORT_SIGNATURE
 from ..models import load_model
 from ..report.comparison import section
-from ..report.coverage import tally
+from ..report.coverage import count_fits
 from ..report.page import render
 from ..report.verdict import Verdict, judge
-from ..workspace import REPORT_SIGNATURE
 from .channels import ModelChannels
 
 if TYPE_CHECKING:
@@ -83,7 +80,7 @@ def _verdict(ds: xr.Dataset, series: SeriesStore, model: ResNetTW) -> Verdict:
     verdict = judge_on(ds.isel(series=unseen), held_out=True)
     if verdict.n_series < _FEWEST_JUDGED and not unseen.all():
         verdict = judge_on(ds, held_out=False)
-    return replace(verdict, whole=tally(ds), added=tally(ds.isel(series=added)))
+    return replace(verdict, whole=count_fits(ds), added=count_fits(ds.isel(series=added)))
 
 
 def _unseen(

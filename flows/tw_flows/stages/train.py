@@ -10,17 +10,14 @@ from typing import Any
 import numpy as np
 
 import tw_model
-from tw_model.settings import Settings
-from tw_storage.batch import Progress
-from tw_storage.errors import InputError, StoreError
-from tw_storage.query.tables import printable
-from tw_storage.series.reader import SeriesStore
-from tw_storage.store.folder import Location, open_folder, public_location
-from tw_storage.store.snapshot import Snapshot
+from tw_model import Settings
+from tw_storage import InputError, SeriesStore, StoreError
+from tw_storage.toolkit.analysis import printable
+from tw_storage.toolkit.base import Location, Progress, Snapshot, open_folder, public_location
 
 from ..config import TrainConfig, refuse_credentials
 from ..models import replaceable_model, save_model
-from .train_checkpoint import Checkpoint, keep_checkpoint
+from .train_checkpoint import CheckpointFile, keep_checkpoint
 from .train_data import StoreCollection, read_reference
 from .train_marks import read_marks
 
@@ -115,7 +112,7 @@ class _Job:
     settings: Settings
     reference: np.ndarray | None
     marks: tw_model.Marks | None
-    checkpoint: Checkpoint
+    checkpoint: CheckpointFile
     provenance: dict[str, Any]
     out: str
 

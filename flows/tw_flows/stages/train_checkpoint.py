@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tw_storage.store.fence import JOURNAL, Fence
-from tw_storage.store.folder import LocalFolder, open_folder
-from tw_storage.store.transaction import transaction
+from tw_storage.toolkit.base import JOURNAL, Fence, LocalFolder, open_folder, transaction
 
 from ..models import CHECKPOINTS
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class CheckpointFile:
     """Workers may be sent this. Once its run has lost the lock, it can no longer be saved."""
 
     fence: Fence
@@ -31,14 +29,14 @@ class Checkpoint:
 
 
 @contextmanager
-def keep_checkpoint(model: str, run: str) -> Iterator[Checkpoint]:
+def keep_checkpoint(model: str, run: str) -> Iterator[CheckpointFile]:
     """Keep other runs out of `model`. If the block fails, a later run of that name can resume."""
     folder, disposable = open_folder(model), False
     is_new = not folder.fs.exists(folder.root)
     try:
         with transaction(f"{model}/{CHECKPOINTS}", "training") as held:
             try:
-                yield Checkpoint(held.fence, f"{run}.safetensors")
+                yield CheckpointFile(held.fence, f"{run}.safetensors")
             except ValueError:  # A refusal leaves nothing behind but what earlier runs saved.
                 disposable = not any(name.endswith(".safetensors") for name in held.folder.names())
                 raise

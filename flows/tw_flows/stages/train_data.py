@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tw_storage.errors import InputError
-from tw_storage.series.reader import ID_HASH, SeriesStore, hash_ids
+from tw_storage import InputError, SeriesStore
+from tw_storage.toolkit.stores import ID_HASH, hash_ids
 
 _BLOCK_VALUES = 2**24
 

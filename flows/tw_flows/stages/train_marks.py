@@ -8,11 +8,14 @@ import xarray as xr
 
 import tw_model
 from tw_storage import InputError, ReadOptions, open_series
-from tw_storage.query.blocks import take
-from tw_storage.query.mark_table import marks_in_table
-from tw_storage.query.marks import marked_series, marks_in_columns
-from tw_storage.query.tables import printable
-from tw_storage.readers.names import listed
+from tw_storage.toolkit.analysis import (
+    marked_series,
+    marks_in_columns,
+    marks_in_table,
+    printable,
+    take,
+)
+from tw_storage.toolkit.base import listed
 
 from ..config import TrainConfig
 

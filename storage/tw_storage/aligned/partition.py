@@ -14,7 +14,7 @@ from .clock import Clock
 from .reader import group_of
 from .summary import Summary
 
-Aligner = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
+AlignFunction = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
 """Takes a signal and its lengths. Returns each computed variable, and `length` as it was used."""
 
 _IO_THREADS = 4
@@ -32,7 +32,7 @@ class PartitionWriter:
     ignore_labels: bool
     receipts: str
 
-    def write(self, rows: range, align: Aligner) -> Summary:
+    def write(self, rows: range, align: AlignFunction) -> Summary:
         """Align the rows of one partition, unless that has been done, and summarise them."""
         receipt = f"{self.receipts}/{rows.start}-{rows.stop}.npz"
         if (summary := Summary.from_bytes(self.fence.folder.read(receipt))) is not None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..pointer import resolve
+from ..pointer import current_store
 from ..store.array import ShardError
 from ..store.folder import Location, open_folder
 from ..store.snapshot import ROOT, Snapshot
@@ -23,7 +23,7 @@ def open_aligned(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B0
     """
     from ..store.dataset import to_dataset
 
-    folder = open_folder(resolve(path))
+    folder = open_folder(current_store(path))
     snapshot = Snapshot.open(folder, "aligned")
     while True:
         try:

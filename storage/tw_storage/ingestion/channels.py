@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..readers import names
-from ..readers.pieces import Piece, numbered_channels
+from ..readers.raw_series import RawSeries, numbered_channels
 from ..units import converted
 
 
-def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:
+def fit_channels(piece: RawSeries, channels: Sequence[str]) -> RawSeries:
     channels = tuple(channels)
     unnamed = numbered_channels(len(channels))
     is_only_channel = len(piece.channels) == 1 and channels == numbered_channels(1)
@@ -22,28 +22,30 @@ def fit_channels(piece: Piece, channels: Sequence[str]) -> Piece:
     # In a file with one series, a user column such as an age looks like a channel.
     if None in own or not all(_is_constant(values, piece.length) for values in extra.values()):
         raise InputError(
-            f"{piece.facts.where(0)}: has the channels {names.listed(piece.channels)}, "
-            f"but the series before it have {names.listed(channels)}; "
+            f"{piece.metadata.where(0)}: has the channels {listed(piece.channels)}, "
+            f"but the series before it have {listed(channels)}; "
             "if they are the same, give --rename OLD=NEW"
         )
-    columns = {**piece.facts.columns, **{name: values[:, 0] for name, values in extra.items()}}
+    columns = {**piece.metadata.columns, **{name: values[:, 0] for name, values in extra.items()}}
     signal = piece.signal[:, [piece.channels.index(name) for name in own]]
-    piece = replace(piece, facts=replace(piece.facts, columns=columns), signal=signal)
+    piece = replace(piece, metadata=replace(piece.metadata, columns=columns), signal=signal)
     return _named(piece, own, channels)
 
 
-def fit_units(piece: Piece, units: Mapping[str, str]) -> Piece:
+def fit_units(piece: RawSeries, units: Mapping[str, str]) -> RawSeries:
     """Each channel keeps the first unit that was stated for it."""
     signal = piece.signal
     for at, name in enumerate(piece.channels):
         own, wanted = piece.units.get(name, ""), units.get(name, "")
         if own and wanted and own != wanted:
             signal = signal.copy() if signal is piece.signal else signal
-            signal[:, at] = converted(signal[:, at], own, wanted, f"{piece.facts.file[0]}: {name}")
+            signal[:, at] = converted(
+                signal[:, at], own, wanted, f"{piece.metadata.file[0]}: {name}"
+            )
     return replace(piece, signal=signal, units={**piece.units, **units})
 
 
-def _named(piece: Piece, own: Sequence[str | None], channels: tuple[str, ...]) -> Piece:
+def _named(piece: RawSeries, own: Sequence[str | None], channels: tuple[str, ...]) -> RawSeries:
     pairs = zip(own, channels, strict=True)
     units = {new: piece.units[old] for old, new in pairs if old and old in piece.units}
     return replace(piece, channels=channels, units=units)

@@ -6,13 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..readers.collection import read_inputs
 from ..readers.discovery import locate
-from ..readers.names import listed
-from ..readers.pieces import Piece
-from ..series.columns import as_text
+from ..readers.raw_series import RawSeries
 from ..series.reader import BARRED, ID_HASH, SeriesStore, hash_ids
+from ..series.user_columns import as_text
 from ..store.folder import public_location
 from .ledger import Ledger
 from .plan import fetch, options_of
@@ -34,8 +33,8 @@ def choose_rows(
 
 def _passing(series: SeriesStore, aligned: str | None, where: str) -> np.ndarray:
     from ..aligned.reader import open_aligned
-    from ..query.columns import sources
     from ..query.filters import Filter
+    from ..query.selectable import sources
     from ..query.selection import select
     from ..store.dataset import to_dataset
 
@@ -89,7 +88,7 @@ def _share_of(name: str, ledger: Ledger, series: SeriesStore) -> np.ndarray:
             f"{name} shares a record with other tables, and is gone or has changed: "
             "name its series with --where or --id"
         )
-    pieces = (part for part in read_inputs([file], options, map) if isinstance(part, Piece))
+    pieces = (part for part in read_inputs([file], options, map) if isinstance(part, RawSeries))
     ids = np.concatenate([as_text(piece.batch.series_id) for piece in pieces])
     return np.intersect1d(
         np.array([*_rows_by_id(series, ids).values()], int), ledger.rows_of([name])

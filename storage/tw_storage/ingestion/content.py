@@ -9,7 +9,7 @@ import xxhash
 from ..options import ReadOptions
 from ..readers.collection import Input, read_inputs
 from ..readers.files import File
-from ..readers.pieces import Piece
+from ..readers.raw_series import RawSeries
 from ..readers.registry import WITH_MEMBERS
 
 BLOCK_BYTES = 1 << 20
@@ -35,7 +35,7 @@ def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
     digest, beginnings = xxhash.xxh3_128(), []
     if not isinstance(one, File):
         for piece in read_inputs([one], options, map):
-            if isinstance(piece, Piece):
+            if isinstance(piece, RawSeries):
                 batch = piece.batch
                 digest.update(np.ascontiguousarray(batch.signal).data)
                 for column in (batch.series_id, batch.label, batch.start, *batch.columns.values()):

@@ -17,7 +17,7 @@ from ..options import ReadOptions
 from ..parallel import Run, ordered_results
 from ..readers.collection import Finished, Input, find_inputs, read_inputs
 from ..readers.files import File
-from ..readers.pieces import Piece
+from ..readers.raw_series import RawSeries
 from ..series.revision import LEFT_OUT
 from ..series.writer import SeriesWriter, append_series
 from ..store.folder import Folder, Location, open_folder
@@ -151,7 +151,9 @@ class _Job:
             self.out, added, total, superseded=len(superseded), barred=writer.revision.left_out
         )
 
-    def _read(self, inputs: Sequence[Input], run: Run, tally: Tally) -> Iterator[Piece | Finished]:
+    def _read(
+        self, inputs: Sequence[Input], run: Run, tally: Tally
+    ) -> Iterator[RawSeries | Finished]:
         sizes = {one.name: one.size if isinstance(one, File) else 1 for one in inputs}
         size_in_all, resumed = sum(sizes.values()), tally.series
         try:
@@ -166,7 +168,7 @@ class _Job:
                 yield piece
                 if self.progress:
                     # The other inputs are taken to be as dense as this one.
-                    guess = (piece.expected or 0) * size_in_all // sizes[piece.facts.file[0]]
+                    guess = (piece.expected or 0) * size_in_all // sizes[piece.metadata.file[0]]
                     self.progress(
                         tally.series, max(resumed + guess, tally.series) if guess else None
                     )
@@ -181,7 +183,7 @@ def _committed(folder: Folder) -> Snapshot:
     return Snapshot(folder, "series") if found is None else found
 
 
-def _store(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) -> None:
+def _store(writer: SeriesWriter, parts: Iterator[RawSeries | Finished], plan: Plan) -> None:
     runs: dict[str, list[Span]] = defaultdict(list)
     for part in parts:
         if isinstance(part, Finished):
@@ -189,10 +191,10 @@ def _store(writer: SeriesWriter, parts: Iterator[Piece | Finished], plan: Plan) 
             writer.checkpoint()
             continue
         try:
-            rows = writer.write(part.batch, part.facts.where)
+            rows = writer.write(part.batch, part.metadata.where)
         except MisfitError as error:
-            raise MisfitError(f"{part.facts.where(0)}: {error}") from None
-        files, starts = part.facts.file, part.facts.file_starts
+            raise MisfitError(f"{part.metadata.where(0)}: {error}") from None
+        files, starts = part.metadata.file, part.metadata.file_starts
         for start, some in zip(starts, np.split(rows, starts[1:]), strict=True):
             runs[files[start]] += as_runs(some[some != LEFT_OUT])
 

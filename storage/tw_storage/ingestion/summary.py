@@ -8,7 +8,7 @@ from typing import Self
 from ..limits import MAX_CLASSES
 from ..readers import names
 from ..readers.collection import Finished
-from ..readers.pieces import Piece, numbered_channels
+from ..readers.raw_series import RawSeries, numbered_channels
 
 MOST_LINES = 5
 UNEVEN = "Unevenly spaced, and to be aligned by their times"
@@ -92,15 +92,15 @@ class Tally:
         self.empty += [one.name for one in part.inputs if part.is_empty]
         self.has_long_tables |= bool(part.groups)
 
-    def add(self, piece: Piece) -> None:
-        facts = piece.facts
-        self.series += len(facts.row)
+    def add(self, piece: RawSeries) -> None:
+        metadata = piece.metadata
+        self.series += len(metadata.row)
         self.counts.update(piece.counts)
-        files = facts.file[facts.file_starts].tolist()
-        self.layouts.setdefault(facts.layout, {}).update(dict.fromkeys(files))
+        files = metadata.file[metadata.file_starts].tolist()
+        self.layouts.setdefault(metadata.layout, {}).update(dict.fromkeys(files))
         # Past the limit they are no classes, and counting them would only take memory.
-        if facts.labels is not None and len(self.labels) <= MAX_CLASSES:
-            self.labels.update(facts.labels.tolist())
+        if metadata.labels is not None and len(self.labels) <= MAX_CLASSES:
+            self.labels.update(metadata.labels.tolist())
         self.lengths |= {int(piece.length.min()), int(piece.length.max())}
         self.channels, self.units = piece.channels, piece.units
         self.counts[UNEVEN] += piece.uneven

@@ -13,9 +13,9 @@ from ..errors import InputError, StoreError
 from ..moments import Means, Moments
 from ..readers.names import natural_key
 from .blocks import add_each, reduce_blocks, rows_within, take
-from .columns import column, group_keys, group_name, key_parts, sources, usable
 from .originals import originals, stretch_evenly
 from .sampling import SAMPLE_VALUES, sample_rows
+from .selectable import column, group_keys, group_name, key_parts, sources, usable
 from .selection import keep_rows
 from .timing import clock_of, time_unit, with_timestamps
 

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..errors import InputError
 from .blocks import reduce_blocks, take
-from .columns import column, group_keys, sources
+from .selectable import column, group_keys, sources
 
 _ROWS_FOR_CLASSES = 1024
 

@@ -12,9 +12,9 @@ from scipy.ndimage import find_objects, label
 from ..errors import InputError
 from .averages import natural_order
 from .circular import refuse_predicted, refuse_separated
+from .independent_units import Units, likely_unit, unit_means
 from .permutation import Contrast, contrast
 from .timing import time_unit
-from .units import Units, likely_unit, unit_means
 
 _PERMUTATIONS_PER_PAIR = 200
 _ROUNDINGS = 8
@@ -160,7 +160,7 @@ def _left_by_alignment(
     return np.nan_to_num(np.abs(change)).ravel()
 
 
-def summary(comparison: xr.Dataset) -> list[str]:
+def summarise_comparison(comparison: xr.Dataset) -> list[str]:
     """A result of `compare` in words: the p-values, and then what they were computed from."""
     p_values = (
         f"{name}: p = {comparison[f'p_{name.lower()}'].item():.2g}"

@@ -5,12 +5,12 @@ import os
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..options import ReadOptions
 from ..readers import names
 from ..readers.recordings.events import placing_columns, read_event_table
 from ..readers.tables.cells import Cells
-from ..readers.tables.columns import Columns, Table
+from ..readers.tables.column_types import Columns, Table
 from ..store.folder import Location
 
 
@@ -30,7 +30,7 @@ def events_of(
     if not placing:
         raise InputError(
             f"{table.name}: needs a column 'time', or 'series_id' and 'sample', "
-            f"but has only {names.listed(header)}"
+            f"but has only {listed(header)}"
         )
     others = [
         name for name in header if name not in (series, *placing) and not names.is_index(name)

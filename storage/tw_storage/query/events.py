@@ -13,7 +13,7 @@ from ..curves import interpolate, invert
 from ..errors import InputError
 from ..readers.names import is_entity, match
 from .blocks import block_slices, map_blocks, reduce_blocks, take
-from .columns import column_names, group_keys, has_fits, has_warp
+from .selectable import column_names, group_keys, has_fits, has_warp
 from .selection import find
 from .tables import as_dataset
 from .timing import clock_of, with_timestamps

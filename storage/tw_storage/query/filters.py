@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import InputError
-from .columns import column, column_names
+from .selectable import column, column_names
 
 _WORD = r"""'[^']*'|"[^"]*"|[^\s'",<>=!()\[\]&|]+"""
 _CONDITION = re.compile(

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..options import ReadOptions
 from ..readers import names
 from ..readers.recordings.events import LABEL, placing_columns, read_event_table
 from ..readers.tables.cells import Cells, kind_of
-from ..readers.tables.columns import Columns, Table
+from ..readers.tables.column_types import Columns, Table
 from ..store.folder import Location
 from .blocks import take
 from .event_table import events_of
@@ -50,7 +50,7 @@ def _from_columns(
     if not (series := names.first_named(header, names.ID)):
         raise InputError(
             f"{table.name}: needs the columns 'mark' and 'time', or 'series_id' and one for each "
-            f"mark, but has only {names.listed(header)}"
+            f"mark, but has only {listed(header)}"
         )
     chosen = names.resolve(wanted, header, table.name, "--marks") or [
         name

@@ -12,8 +12,8 @@ from ..errors import InputError
 from ..readers import names
 from ..spacing import evenly_spaced
 from .blocks import reduce_blocks, rows_within, take
-from .columns import column_names
 from .sampling import SAMPLE_VALUES
+from .selectable import column_names
 
 _FEWEST_KEPT = 200
 

@@ -9,8 +9,8 @@ from sklearn.decomposition import PCA
 
 from ..errors import InputError
 from .blocks import map_blocks, rows_within, take
-from .columns import usable
 from .sampling import SAMPLE_VALUES, sample_rows
+from .selectable import usable
 
 _VARIABLES = {"amplitude": "aligned", "phase": "warp"}
 

@@ -8,9 +8,9 @@ import xarray as xr
 
 from .averages import average
 from .blocks import reduce_blocks, rows_within, take
-from .columns import group_keys, group_name, sources
 from .rare import SMALL_GROUP
 from .sampling import SAMPLE_VALUES
+from .selectable import group_keys, group_name, sources
 from .timing import clock_of, with_timestamps
 
 _MOST_PEERS = 200

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..series.reader import hash_ids
 from .blocks import reduce_blocks, take
-from .columns import group_keys, sources, usable, with_results
 from .oddness import explain
 from .rare import SMALL_GROUP, distances_of_rare
 from .sampling import sample_rows
+from .selectable import group_keys, sources, usable, with_results
 from .selection import select
 from .timing import clock_of
 
-Kind = Literal["shape", "timing"]
-DISTANCES: dict[Kind, str] = {"shape": "amplitude_distance", "timing": "phase_distance"}
+OutlierKind = Literal["shape", "timing"]
+DISTANCES: dict[OutlierKind, str] = {"shape": "amplitude_distance", "timing": "phase_distance"}
 
 _SAMPLE_ROWS = 200_000
 _SAMPLE_PER_GROUP = 1000
@@ -30,7 +30,7 @@ _LEAST_SPREAD = 1e-6
 
 def outliers(
     ds: xr.Dataset,
-    kind: Kind = "shape",
+    kind: OutlierKind = "shape",
     *,
     count: int = 10,
     by: str | Sequence[str] = "group",

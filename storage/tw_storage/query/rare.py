@@ -6,8 +6,8 @@ import xarray as xr
 
 from .averages import average
 from .blocks import reduce_blocks, rows_within, take
-from .columns import usable
 from .sampling import SAMPLE_VALUES
+from .selectable import usable
 
 SMALL_GROUP = 10
 _RARE_SHARE = 0.05

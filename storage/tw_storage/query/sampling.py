@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from .blocks import reduce_blocks
-from .columns import group_keys, sources, usable
+from .selectable import group_keys, sources, usable
 
 SAMPLE_VALUES = 2**25
 """Quantiles and modes are exact for up to this many values, and come from a sample beyond."""

@@ -9,8 +9,8 @@ import xarray as xr
 from ..errors import InputError
 from ..series.reader import hash_ids
 from .blocks import BLOCK_VALUES, direct, reduce_blocks, take
-from .columns import sources
 from .filters import Filter
+from .selectable import sources
 
 
 def select(

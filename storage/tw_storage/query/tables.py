@@ -47,7 +47,7 @@ def frames(result: Result) -> Iterator[pd.DataFrame]:
             yield frame[list(dict.fromkeys([*leading, *frame]))]
 
 
-def as_text(result: Result, limit: int) -> str:
+def format_table(result: Result, limit: int) -> str:
     """The first rows, for a terminal."""
     shown: list[pd.DataFrame] = []
     for frame in frames(result):

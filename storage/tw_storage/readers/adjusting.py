@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from . import names
 from .parts import Part
-from .pieces import Piece
+from .raw_series import RawSeries
 from .samples import Recordings, Samples, with_column
 
 
@@ -26,18 +26,18 @@ def adjusted(part: Part, missing: Sequence[float], new_names: Mapping[str, str])
 
         return replace(part, like=like, chunks=chunks)
 
-    file = part.facts.file[0] if isinstance(part, Piece) else part.file
+    file = part.metadata.file[0] if isinstance(part, RawSeries) else part.file
     renamed = {name: names.renamed(name, new_names) for name in part.channels}
     channels = tuple(renamed.values())
     if len({*channels}) < len(channels):
-        raise InputError(f"{file}: --rename would leave the channels {names.listed(channels)}")
+        raise InputError(f"{file}: --rename would leave the channels {listed(channels)}")
     units = {renamed[name]: unit for name, unit in part.units.items()}
     if isinstance(part, Samples):
         table = _adjusted_rows(part.table, missing, renamed)
         return replace(part, channels=channels, units=units, table=table)
-    columns = {name: _blanked(values, missing) for name, values in part.facts.columns.items()}
-    facts, signal = replace(part.facts, columns=columns), _blanked(part.signal, missing)
-    return replace(part, channels=channels, units=units, facts=facts, signal=signal)
+    columns = {name: _blanked(values, missing) for name, values in part.metadata.columns.items()}
+    metadata, signal = replace(part.metadata, columns=columns), _blanked(part.signal, missing)
+    return replace(part, channels=channels, units=units, metadata=metadata, signal=signal)
 
 
 def _adjusted_rows(

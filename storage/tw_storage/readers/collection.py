@@ -27,7 +27,7 @@ from .files import File
 from .labels import read_labels
 from .merging import merged, shape_of
 from .parts import Part
-from .pieces import Facts, Piece
+from .raw_series import RawSeries, SeriesMetadata
 from .recordings.ordering import Sorter
 from .recordings.packing import Packer
 from .registry import ONLY_FOR, format_of, module_of, reader_of
@@ -49,7 +49,7 @@ class InMemory:
 
 
 Input = File | InMemory
-Reading = tuple[Sequence[Input], Iterable[Piece | Samples]]
+Reading = tuple[Sequence[Input], Iterable[RawSeries | Samples]]
 """Inputs and all their parts. A long table comes alone."""
 
 
@@ -68,7 +68,7 @@ def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[S
     found = find_inputs(inputs, options)
     has_series = False
     for piece in read_inputs(with_unique_names(found), options, map):
-        if isinstance(piece, Piece):
+        if isinstance(piece, RawSeries):
             has_series = True
             yield piece.batch
     if not has_series:
@@ -114,7 +114,7 @@ def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> l
 
 def read_inputs(
     inputs: Sequence[Input], options: ReadOptions, run: Run
-) -> Iterator[Piece | Finished]:
+) -> Iterator[RawSeries | Finished]:
     """Inputs in order, but long tables last and together, since a series may span several."""
     labels = read_labels(options.labels, len(inputs), options.encoding) if options.labels else None
     folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
@@ -129,28 +129,31 @@ def read_inputs(
                 )
             yield piece
             continue
-        facts = piece.facts
-        start, count = count, count + len(facts.row)
-        if facts.ids is None:
-            facts = replace(facts, ids=_numbered_ids(facts, seen[facts.file[0]]))
-            seen[facts.file[0]] += len(facts.row)
+        metadata = piece.metadata
+        start, count = count, count + len(metadata.row)
+        if metadata.ids is None:
+            metadata = replace(metadata, ids=_numbered_ids(metadata, seen[metadata.file[0]]))
+            seen[metadata.file[0]] += len(metadata.row)
         if labels is not None:
             if count > len(labels):
                 raise InputError(
-                    f"{options.labels}: has only {len(labels)} labels, too few for {facts.file[0]}"
+                    f"{options.labels}: has only {len(labels)} labels, "
+                    f"too few for {metadata.file[0]}"
                 )
-            facts = replace(facts, labels=labels[start:count])
+            metadata = replace(metadata, labels=labels[start:count])
         elif folders:
-            facts = replace(facts, labels=np.array([folders[n] for n in facts.file], dtype=object))
-        yield replace(piece, facts=facts).as_stored(options.keep_length, options.dtype)
+            metadata = replace(
+                metadata, labels=np.array([folders[n] for n in metadata.file], dtype=object)
+            )
+        yield replace(piece, metadata=metadata).as_stored(options.keep_length, options.dtype)
 
 
-def _numbered_ids(facts: Facts, before: int) -> np.ndarray:
+def _numbered_ids(metadata: SeriesMetadata, before: int) -> np.ndarray:
     """The series are whole files, or follow so many others of their one file."""
-    starts, count = facts.file_starts, len(facts.row)
+    starts, count = metadata.file_starts, len(metadata.row)
     run = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
     numbers = pa.array(np.arange(before, before + count) - starts[run]).cast(pa.string())
-    files = pa.array(facts.file[starts], pa.string()).take(run)
+    files = pa.array(metadata.file[starts], pa.string()).take(run)
     return pc.binary_join_element_wise(files, numbers, ":").to_numpy(zero_copy_only=False)
 
 
@@ -171,7 +174,9 @@ def is_empty(one: Input, options: ReadOptions) -> bool:
     return True
 
 
-def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[Piece | Finished]:
+def _pieces(
+    inputs: Sequence[Input], options: ReadOptions, run: Run
+) -> Iterator[RawSeries | Finished]:
     with ExitStack() as cleanup:
         packer = None if options.is_cut or options.timezone else Packer(cleanup)
         sorter, pooled = None, {}
@@ -179,7 +184,7 @@ def _pieces(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator
             has_series = False
             for part in parts:
                 has_series = True
-                if isinstance(part, Piece):
+                if isinstance(part, RawSeries):
                     yield part
                     continue
                 sorter = sorter or Sorter(cleanup, packer)
@@ -209,7 +214,7 @@ def _read_small(options: ReadOptions, files: Sequence[File]) -> list[Reading]:
     """Neighbours that give one piece each, all of a shape, come as one."""
 
     def shape(read: tuple[File, list[Any]]) -> Hashable:
-        return shape_of(read[1][0]) if [*map(type, read[1])] == [Piece] else None
+        return shape_of(read[1][0]) if [*map(type, read[1])] == [RawSeries] else None
 
     readings: list[Reading] = []
     for own, reads in groupby(zip(files, _read_each(files, options), strict=True), shape):
@@ -221,7 +226,7 @@ def _read_small(options: ReadOptions, files: Sequence[File]) -> list[Reading]:
     return readings
 
 
-def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[Piece | Samples]]:
+def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[RawSeries | Samples]]:
     if len(files) > 1 and all(file.format == "delimited" for file in files):
         # Reading them one by one will name the fault.
         with suppress(InputError), _naming_faults(files[0].name):
@@ -230,7 +235,7 @@ def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[Piece |
     return [list(_read(file, options, map)) for file in files]
 
 
-def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
+def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[RawSeries | Samples]:
     # Among the files of a folder, one without rows is a day on which nothing happened.
     harmless = [EmptyInputError] if isinstance(one, File) and not one.is_named else []
     with _naming_faults(one.name), suppress(*harmless):
@@ -247,12 +252,12 @@ def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[Piece | Sample
             yield from _finished(part, options)
 
 
-def _finished(part: Part, options: ReadOptions) -> Iterable[Piece | Samples]:
+def _finished(part: Part, options: ReadOptions) -> Iterable[RawSeries | Samples]:
     part = adjusted(part, options.missing_numbers, options.new_names)
     return _cut(part, options) if isinstance(part, Recordings) else [part]
 
 
-def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
+def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[RawSeries]:
     from .recordings.cutting import read_recordings
 
     return read_recordings(recordings, options)

@@ -6,48 +6,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from .pieces import Facts, Piece
+from .raw_series import RawSeries, SeriesMetadata
 
 
-def shape_of(piece: Piece) -> Hashable:
+def shape_of(piece: RawSeries) -> Hashable:
     """Pieces of one shape can be joined, and are taken or refused by a store alike."""
-    facts = piece.facts
-    types = tuple((name, column.dtype) for name, column in facts.columns.items())
+    metadata = piece.metadata
+    types = tuple((name, column.dtype) for name, column in metadata.columns.items())
     arrays = piece.signal.dtype, piece.signal.shape[1:], piece.times.dtype
-    names = facts.layout, piece.channels, tuple(piece.units.items())
+    names = metadata.layout, piece.channels, tuple(piece.units.items())
     return (
         names,
         arrays,
         types,
-        facts.ids is None,
-        facts.labels is None,
+        metadata.ids is None,
+        metadata.labels is None,
         piece.is_whole,
         piece.uneven > 0,
     )
 
 
-def merged(pieces: Sequence[Piece]) -> Piece:
+def merged(pieces: Sequence[RawSeries]) -> RawSeries:
     """Pieces of one shape, end to end."""
-    first, all_facts = pieces[0], [piece.facts for piece in pieces]
+    first, all_facts = pieces[0], [piece.metadata for piece in pieces]
     if len(pieces) == 1:
         return first
 
     def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(facts, name) for facts in all_facts])
+        return np.concatenate([getattr(metadata, name) for metadata in all_facts])
 
-    facts = Facts(
-        first.facts.layout,
+    metadata = SeriesMetadata(
+        first.metadata.layout,
         joined("file"),
         joined("row"),
-        None if first.facts.ids is None else joined("ids"),
-        None if first.facts.labels is None else joined("labels"),
-        {n: np.concatenate([f.columns[n] for f in all_facts]) for n in first.facts.columns},
+        None if first.metadata.ids is None else joined("ids"),
+        None if first.metadata.labels is None else joined("labels"),
+        {n: np.concatenate([f.columns[n] for f in all_facts]) for n in first.metadata.columns},
     )
     counts = [len(piece.length) // len(piece.times) for piece in pieces]
     times = np.concatenate([piece.times for piece in pieces])
     return replace(
         first,
-        facts=facts,
+        metadata=metadata,
         signal=np.concatenate([piece.signal for piece in pieces]),
         times=times.repeat(np.repeat(counts, [len(piece.times) for piece in pieces]), axis=0),
         is_even=all(piece.is_even for piece in pieces),

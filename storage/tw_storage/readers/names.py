@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
-from ..errors import InputError
+from ..errors import InputError, listed
 
 ID = ("series_id", "id", "unique_id", "item_id", "series", "ids", "series_ids")
 LABEL = ("label", "labels", "class", "class_label", "class_name", "category")
@@ -101,8 +101,3 @@ def natural_key(name: str) -> list[int | str]:
 def described(what: str, roles: Mapping[str, Collection[str]]) -> str:
     found = (f"{role}: {listed(columns)}" for role, columns in roles.items() if any(columns))
     return "; ".join([what, *found])
-
-
-def listed(names: Collection[str]) -> str:
-    shown = list(names) if len(names) <= 8 else [*list(names)[:6], "...", list(names)[-1]]
-    return ", ".join("".join(filter(str.isprintable, " ".join(name.split()))) for name in shown)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Pack:
-    """Each record is consecutive rows of one file, in order of time and with the same facts."""
+    """Each record is consecutive rows of one file, in order of time and with the same metadata."""
 
     heads: pa.Table
     """The first row of each record, with its `record` and `file`."""

@@ -1,7 +1,7 @@
 """What a format's reader yields."""
 
-from .pieces import Piece
+from .raw_series import RawSeries
 from .samples import Recordings, Samples
 
-Part = Piece | Samples | Recordings
+Part = RawSeries | Samples | Recordings
 """Finished series, rows of a long table that are yet to be ordered, or a recording to cut."""

@@ -22,7 +22,7 @@ class Samples:
     """Some rows of one file, in any order."""
 
     LABEL: ClassVar[str] = ""
-    """The label's name among the facts, which no user column has."""
+    """The label's name among the metadata, which no user column has."""
 
     file: str
     layout: str

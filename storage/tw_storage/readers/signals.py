@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..limits import check_size
 from ..options import ReadOptions
 from . import names
-from .pieces import PIECE_VALUES
+from .raw_series import PIECE_VALUES
 from .samples import Recordings, Samples
 
 
@@ -89,7 +89,7 @@ def _chosen(source: Instrument, options: ReadOptions) -> dict[str, int]:
             chosen[str(len(chosen))] = int(asked)
         else:
             raise InputError(
-                f"{source.file}: --signal names {asked!r}, but there are only {names.listed(own)}; "
+                f"{source.file}: --signal names {asked!r}, but there are only {listed(own)}; "
                 "choose by position, as in --signal 0, or give --rename OLD=NEW"
             )
     ignored = names.resolve(options.ignore_columns, own, source.file, "--ignore-columns")

@@ -6,9 +6,9 @@ import numpy as np
 import xxhash
 
 from ..store.snapshot import Snapshot
-from .columns import as_text
 from .reader import BARRED, ID_HASH
 from .shards import Rows
+from .user_columns import as_text
 
 NEW, LEFT_OUT = -1, -2
 

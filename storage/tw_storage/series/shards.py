@@ -11,7 +11,7 @@ import numpy as np
 from ..store import layout
 from ..store.array import Array
 from ..store.transaction import Transaction
-from .columns import cast, common_type, is_exact_as_float
+from .user_columns import cast, common_type, is_exact_as_float
 
 Rows = dict[str, np.ndarray]
 """A few series, as their values by the name of the array."""

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from ..batch import SeriesBatch
-from ..errors import DuplicateIdError, InputError, MisfitError
+from ..errors import DuplicateIdError, InputError, MisfitError, listed
 from ..limits import check_size
-from ..readers.names import listed
 from ..store import layout
 from ..store.array import TIME
 from ..store.folder import Location
 from ..store.snapshot import Snapshot
 from ..store.transaction import Transaction, transaction
-from .columns import as_text, storable, stored_names
 from .ids import repeated
 from .reader import BARRED, COMMITS, ID_HASH, SOURCES, hash_ids, read_ledger
 from .revision import NEW, Revision, barring_keys
 from .shards import Rows, ShardWriter
+from .user_columns import as_text, storable, stored_names
 
 CHECKPOINT_SECONDS = 2.0
 

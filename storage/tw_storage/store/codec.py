@@ -12,9 +12,6 @@ import google_crc32c
 import numpy as np
 from numcodecs import VLenUTF8, blosc
 
-# Its thread pool would serialise ours.
-blosc.use_threads = False
-
 _ABSENT = 2**64 - 1
 _LEVEL = 3
 
@@ -23,20 +20,26 @@ class ChecksumError(Exception):
     pass
 
 
+def _blosc() -> Any:
+    # Its thread pool would serialise ours. zarr-python turns it off too.
+    blosc.use_threads = False
+    return blosc
+
+
 def encode_chunk(values: np.ndarray) -> bytes:
     if values.dtype == object:
         raw = np.frombuffer(VLenUTF8().encode(values), np.uint8)
     else:
         raw = values.reshape(-1).view(f"u{values.itemsize}")
-    return _seal(blosc.compress(raw, b"lz4", _LEVEL, blosc.SHUFFLE))
+    return _seal(_blosc().compress(raw, b"lz4", _LEVEL, blosc.SHUFFLE))
 
 
 def decode_chunk(chunk: np.ndarray, out: np.ndarray) -> None:
     """Fill the contiguous array `out`, which has the shape of a chunk, from a checked one."""
     if out.dtype == object:
-        out[...] = VLenUTF8().decode(blosc.decompress(chunk[:-4]))
+        out[...] = VLenUTF8().decode(_blosc().decompress(chunk[:-4]))
     else:
-        blosc.decompress(chunk[:-4], out.reshape(-1).view(np.uint8))
+        _blosc().decompress(chunk[:-4], out.reshape(-1).view(np.uint8))
 
 
 def pack_shard(chunks: Sequence[bytes | None], slots: int) -> list[bytes]:

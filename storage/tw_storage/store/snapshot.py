@@ -17,7 +17,10 @@ ROOT = "zarr.json"
 REMOVED = f"{PRIVATE}/removed"
 """The log of removed rows. They stay, blank, so that every other series keeps its row."""
 
-_FORMAT = "resnet-tw "
+FORMAT_PREFIX = "resnet-tw "
+"""Followed by the store's kind, this is its `format` attribute."""
+RUN_LOCK = ".lock"
+"""The folder, within a pipeline's, that holds the lock of its runs."""
 _MADE_BY = {"series": "ingest", "aligned": "align"}
 
 
@@ -63,7 +66,7 @@ class Snapshot:
         if (snapshot := cls.find(folder, kind)) is not None:
             return snapshot
         # The second is the folder of a run that has not aligned anything yet.
-        if folder.names() & {PRIVATE, ".lock"}:
+        if folder.names() & {PRIVATE, RUN_LOCK}:
             raise StoreError(f"{folder} is unfinished: run the command that writes it again")
         advice = f": make one with `resnet-tw {_MADE_BY[kind]}`" if kind else ""
         raise StoreError(f"there is no {kind or 'resnet-tw'} store at {folder}{advice}")
@@ -86,9 +89,9 @@ class Snapshot:
     @classmethod
     def from_document(cls, folder: Folder, root: dict[str, Any]) -> Self:
         attrs = dict(root["attributes"])
-        if not str(attrs.get("format")).startswith(_FORMAT):
+        if not str(attrs.get("format")).startswith(FORMAT_PREFIX):
             raise StoreError(f"{folder} is a Zarr store that resnet-tw did not write")
-        kind = attrs["format"].removeprefix(_FORMAT)
+        kind = attrs["format"].removeprefix(FORMAT_PREFIX)
         if attrs["format_version"] > FORMAT_VERSIONS[kind]:
             raise StoreError(
                 f"{folder} has format version {attrs['format_version']}, and this resnet-tw "
@@ -112,7 +115,7 @@ class Snapshot:
         tiles = {name: dict(array.tiles) for name, array in self.arrays.items() if array.tiles}
         nodes[PRIVATE] = _group({"generation": self.generation, "tiles": tiles})
         stamp = {
-            "format": _FORMAT + self.kind,
+            "format": FORMAT_PREFIX + self.kind,
             "format_version": self.format_version,
             "package_version": version("resnet-tw"),
         }

@@ -10,7 +10,7 @@ from scipy import stats
 import tw_storage as tw
 from tests.storage.query.studies import TIME, bend, dataset, smooth_noise
 from tests.storage.stores import small_shards
-from tw_storage.query import units
+from tw_storage.query import independent_units
 from tw_storage.query.permutation import contrast
 
 pytestmark = pytest.mark.filterwarnings("ignore:Precision loss")
@@ -164,7 +164,7 @@ def test_groups_that_do_not_vary_still_differ():
 
 
 def test_very_many_units_are_sampled_whole(monkeypatch):
-    monkeypatch.setattr(units, "SAMPLE_VALUES", 1)
+    monkeypatch.setattr(independent_units, "SAMPLE_VALUES", 1)
     found = tw.compare(study(n_subjects=600, height=1), "cohort", permutations=99)
     assert (found.sampled, found.n_first, found.n_second) == (1, 101, 101)
     assert found.p_amplitude == pytest.approx(0.01)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tw_storage as tw
-from tw_storage.query.tables import as_text
+from tw_storage.query.tables import format_table
 
 READERS = {
     "csv": lambda path: pd.read_csv(path, dtype={"series_id": str, "group": str}),
@@ -84,7 +84,7 @@ def test_a_failed_export_leaves_the_old_file(dated, tmp_path):
 
 
 def test_the_terminal_table_is_short_and_has_no_control_characters():
-    text = as_text(pd.DataFrame({"label": ["\x1b[2J", "b", "c"]}), limit=2)
+    text = format_table(pd.DataFrame({"label": ["\x1b[2J", "b", "c"]}), limit=2)
     assert text.split()[:3] == ["label", r"'\x1b[2J'", "b"]
     assert "more rows" in text
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import xarray as xr
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...options import ReadOptions
 from ...parallel import Run
 from .. import names
@@ -28,7 +28,7 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
     time = _time_axis(axes, variables, options)
     rest = [axis for axis in axes if axis != time]
     if len(rest) > 2:
-        raise InputError(f"{file}: has the axes {names.listed(axes)}; at most three are read")
+        raise InputError(f"{file}: has the axes {listed(axes)}; at most three are read")
     # A recording has no axis of series, unless each of its columns is one.
     has_series = options.layout == "columns" or not (options.is_cut or options.layout == "long")
     unnamed_channel = rest[-1] if len(rest) > has_series else None
@@ -75,7 +75,7 @@ def merged_groups(
     widest = {name: path for name, (path, axes) in signals.items() if axes == most}
     if len({*widest.values()}) > 1:
         raise InputError(
-            f"{file}: any of {names.listed([name[1:] for name in widest])} may be the signal; "
+            f"{file}: any of {listed([name[1:] for name in widest])} may be the signal; "
             "name one with --signal, or several of one group as channels"
         )
     own = next(iter(widest.values()), "/")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .roles import Array
+from .roles import ArraySource
 
 MARKS = ("_FillValue", "missing_value")
 PACKING = {*MARKS, "valid_range", "valid_min", "valid_max", "scale_factor", "add_offset"}
 
 
-def unpacked(array: Array) -> Array:
+def unpacked(array: ArraySource) -> ArraySource:
     """xarray would do this for its own variables only, and not for their valid range."""
     stated = getattr(array, "attrs", {}).items()
     attrs = {name: value for name, value in stated if name not in PACKING or _is_number(value)}
@@ -28,7 +28,7 @@ def _is_number(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Unpacked:
-    packed: Array
+    packed: ArraySource
     attrs: Mapping[str, Any]
 
     def __getattr__(self, name: str) -> Any:

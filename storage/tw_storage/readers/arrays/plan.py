@@ -10,10 +10,10 @@ from ...errors import InputError
 from ...limits import check_size
 from ...options import ReadOptions
 from .. import names
-from ..pieces import numbered_channels
+from ..raw_series import numbered_channels
 from ..smoothness import runs_down_the_columns
-from .roles import Array, Roles, as_signal, find_roles, is_vector
-from .vectors import as_text
+from .roles import ArraySource, Roles, as_signal, find_roles, is_vector
+from .vectors import decode_strings
 
 SAMPLE_VALUES = 1 << 16
 SAMPLE_ROWS = 2000
@@ -41,7 +41,7 @@ class ArrayPlan:
 
 
 def plan_arrays(
-    file: str, arrays: Mapping[str, Array], options: ReadOptions, axes: tuple[str, ...] = ()
+    file: str, arrays: Mapping[str, ArraySource], options: ReadOptions, axes: tuple[str, ...] = ()
 ) -> ArrayPlan:
     """`axes` are given where the format names them."""
     options.refuse(file, "arrays", "channel_column", *[] if options.is_cut else ["timezone"])
@@ -82,7 +82,7 @@ def plan_arrays(
 
 
 def _axes(
-    file: str, arrays: Mapping[str, Array], roles: Roles, options: ReadOptions
+    file: str, arrays: Mapping[str, ArraySource], roles: Roles, options: ReadOptions
 ) -> tuple[str, ...]:
     signal = arrays[roles.signal[0]]
     if len(signal.shape) == 1:
@@ -123,7 +123,7 @@ def _three_axes(file: str, shape: tuple[int, ...], time_axis: int | None) -> tup
 
 
 def _may_be_time_first(
-    arrays: Mapping[str, Array], roles: Roles, times: tuple[int, ...], is_labelled: bool
+    arrays: Mapping[str, ArraySource], roles: Roles, times: tuple[int, ...], is_labelled: bool
 ) -> bool:
     signal = arrays[roles.signal[0]]
     rows, columns = signal.shape
@@ -135,7 +135,7 @@ def _may_be_time_first(
     return not is_labelled and sample > 1 and runs_down_the_columns(as_signal(signal[:sample]))
 
 
-def _with_columns(file: str, arrays: Mapping[str, Array], roles: Roles, count: int) -> Roles:
+def _with_columns(file: str, arrays: Mapping[str, ArraySource], roles: Roles, count: int) -> Roles:
     for name in filter(None, (roles.label, roles.id)):
         if math.prod(arrays[name].shape) != count:
             raise InputError(
@@ -144,7 +144,7 @@ def _with_columns(file: str, arrays: Mapping[str, Array], roles: Roles, count: i
     return replace(roles, others=[name for name in roles.others if arrays[name].shape == (count,)])
 
 
-def _rising(arrays: Mapping[str, Array], roles: Roles, length: int) -> str | None:
+def _rising(arrays: Mapping[str, ArraySource], roles: Roles, length: int) -> str | None:
     """The only vector that can be the time, whatever its name."""
     taken = {*roles.signal, *roles.others, roles.id, roles.label}
     vectors = [
@@ -160,15 +160,15 @@ def _rises(values: np.ndarray) -> bool:
     return bool((values[1:] > values[:-1]).all())
 
 
-def _channels(arrays: Mapping[str, Array], roles: Roles, count: int) -> tuple[str, ...]:
+def _channels(arrays: Mapping[str, ArraySource], roles: Roles, count: int) -> tuple[str, ...]:
     if len(roles.signal) > 1:
         return tuple(roles.signal)
     if roles.channel and arrays[roles.channel].shape == (count,):
-        return tuple(as_text(arrays[roles.channel][:]))
+        return tuple(decode_strings(arrays[roles.channel][:]))
     return numbered_channels(count)
 
 
-def _unit(array: Array) -> str:
+def _unit(array: ArraySource) -> str:
     attrs = getattr(array, "attrs", {})
     unit = np.asarray(attrs.get("units", attrs.get("unit", "")))
-    return as_text(unit)[0] if unit.size == 1 else ""
+    return decode_strings(unit)[0] if unit.size == 1 else ""

@@ -10,13 +10,13 @@ from ..samples import Recordings
 from .packing import unpacked
 from .plan import plan_arrays
 from .recording import array_samples
-from .roles import Array
+from .roles import ArraySource
 from .series import array_series
 
 
 def read_arrays(
     file: str,
-    arrays: Mapping[str, Array],
+    arrays: Mapping[str, ArraySource],
     options: ReadOptions,
     run: Run,
     axes: tuple[str, ...] = (),

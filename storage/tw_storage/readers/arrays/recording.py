@@ -5,19 +5,23 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...errors import InputError
-from ..pieces import PIECE_VALUES, numbered_channels
+from ..raw_series import PIECE_VALUES, numbered_channels
 from ..samples import Samples
 from .plan import ArrayPlan
-from .roles import Array, as_signal
-from .vectors import as_text, as_times
+from .roles import ArraySource, as_signal
+from .vectors import as_times, decode_strings
 
 
-def array_samples(file: str, arrays: Mapping[str, Array], plan: ArrayPlan) -> Iterator[Samples]:
+def array_samples(
+    file: str, arrays: Mapping[str, ArraySource], plan: ArrayPlan
+) -> Iterator[Samples]:
     """Where each column is a record, it comes as a channel here."""
     roles, length, columns, units = plan.roles, plan.size("time"), plan.channels, plan.units
     if "series" in plan.axes:
         ids = arrays[roles.id] if roles.id else None
-        columns = numbered_channels(plan.size("series")) if ids is None else tuple(as_text(ids[:]))
+        columns = (
+            numbered_channels(plan.size("series")) if ids is None else tuple(decode_strings(ids[:]))
+        )
         units = {name: unit for name in columns for unit in units.values()}
     step = max(PIECE_VALUES // len(columns), 1)
     for start in range(0, length, step):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...options import ReadOptions
 from .. import names
 
@@ -16,7 +16,7 @@ TIME = ("time", "times", "timestamp", "timestamps", "t", "datetime", "seconds")
 CHANNEL = ("channel", "channels", "channel_names")
 
 
-class Array(Protocol):
+class ArraySource(Protocol):
     """Anything that reads only what is indexed."""
 
     @property
@@ -38,7 +38,7 @@ class Roles:
     others: list[str] = field(default_factory=list)
 
 
-def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> Roles:
+def find_roles(file: str, arrays: Mapping[str, ArraySource], options: ReadOptions) -> Roles:
     ignored = names.resolve(options.ignore_columns, arrays, file, "--ignore-columns")
     free = [name for name in arrays if name not in ignored]
 
@@ -59,11 +59,13 @@ def find_roles(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> 
     return Roles(signal, series_id, label, time, channel, [n for n in free if n not in signal])
 
 
-def is_vector(array: Array) -> bool:
+def is_vector(array: ArraySource) -> bool:
     return len(array.shape) == 1 or array.shape[1:] == (1,)
 
 
-def by_short_name(arrays: Mapping[str, Array], asked: Sequence[str]) -> dict[str, Array]:
+def by_short_name(
+    arrays: Mapping[str, ArraySource], asked: Sequence[str]
+) -> dict[str, ArraySource]:
     """An array in a group is named by its path, unless its own name is unique."""
     short = {path: path.rpartition("/")[2] for path in arrays}
     count = Counter(short.values())
@@ -80,7 +82,7 @@ def as_signal(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _find_signal(file: str, arrays: Mapping[str, Array], options: ReadOptions) -> list[str]:
+def _find_signal(file: str, arrays: Mapping[str, ArraySource], options: ReadOptions) -> list[str]:
     numeric = [n for n, array in arrays.items() if array.dtype.kind in "fiub" and array.shape]
     most = max((len(arrays[name].shape) for name in numeric), default=0)
     signal = names.resolve(options.signal, numeric, file, "--signal")
@@ -91,7 +93,7 @@ def _find_signal(file: str, arrays: Mapping[str, Array], options: ReadOptions) -
             usual = names.first_named(signal, (name for name in SIGNAL if name != "x"))
             if not usual:
                 raise InputError(
-                    f"{file}: any of {names.listed(signal)} may be the signal; "
+                    f"{file}: any of {listed(signal)} may be the signal; "
                     "name one with --signal, or several as channels"
                 )
             signal = [usual]

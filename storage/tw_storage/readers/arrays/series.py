@@ -9,17 +9,17 @@ import numpy as np
 
 from ...errors import InputError
 from ...parallel import Run
-from ..pieces import PIECE_VALUES, Facts, Piece, dense_piece, repeated
+from ..raw_series import PIECE_VALUES, RawSeries, SeriesMetadata, dense_piece, repeated
 from .plan import ArrayPlan
-from .roles import Array, as_signal
-from .vectors import as_column, as_text, as_times
+from .roles import ArraySource, as_signal
+from .vectors import as_column, as_times, decode_strings
 
 LARGEST_CHUNK_VALUES = 16 * PIECE_VALUES
 
 
 def array_series(
-    file: str, arrays: Mapping[str, Array], plan: ArrayPlan, run: Run
-) -> Iterator[Piece]:
+    file: str, arrays: Mapping[str, ArraySource], plan: ArrayPlan, run: Run
+) -> Iterator[RawSeries]:
     roles, count = plan.roles, plan.size("series")
     wanted = {*roles.signal, *roles.others, roles.id, roles.label, roles.time}
     used = {name: array for name, array in arrays.items() if name in wanted}
@@ -28,7 +28,7 @@ def array_series(
     return run(partial(_piece, file, used, plan), rows)
 
 
-def _rows_per_piece(signal: Array, plan: ArrayPlan) -> int:
+def _rows_per_piece(signal: ArraySource, plan: ArrayPlan) -> int:
     """Whole chunks where they fit, since a chunk is decoded whole."""
     values = len(plan.channels) * plan.size("time")
     rows = max(PIECE_VALUES // values, 1)
@@ -37,17 +37,17 @@ def _rows_per_piece(signal: Array, plan: ArrayPlan) -> int:
     return max(min(math.ceil(rows / chunk) * chunk, LARGEST_CHUNK_VALUES // values), 1)
 
 
-def _piece(file: str, arrays: Mapping[str, Array], plan: ArrayPlan, rows: slice) -> Piece:
+def _piece(file: str, arrays: Mapping[str, ArraySource], plan: ArrayPlan, rows: slice) -> RawSeries:
     roles, count = plan.roles, rows.stop - rows.start
     parts = [_in_order(arrays[name], plan.axes, rows) for name in roles.signal]
     signal = np.stack(parts, axis=-2) if len(parts) > 1 else parts[0]
     signal = signal.reshape(count, len(plan.channels), -1)
-    facts = Facts(
+    metadata = SeriesMetadata(
         str(plan),
         repeated(file, count),
         np.arange(rows.start, rows.stop),
-        as_text(arrays[roles.id][rows]) if roles.id else None,
-        as_text(arrays[roles.label][rows]) if roles.label else None,
+        decode_strings(arrays[roles.id][rows]) if roles.id else None,
+        decode_strings(arrays[roles.label][rows]) if roles.label else None,
         {name: as_column(arrays[name][rows]) for name in roles.others},
     )
     times = None
@@ -62,11 +62,11 @@ def _piece(file: str, arrays: Mapping[str, Array], plan: ArrayPlan, rows: slice)
                 f"{file}: {roles.time} does not give each sample a time later than the one "
                 "before; name another with --time-column, or 'none'"
             )
-    piece = dense_piece(facts, signal, plan.channels, times)
+    piece = dense_piece(metadata, signal, plan.channels, times)
     return replace(piece, units=plan.units, expected=plan.size("series"))
 
 
-def _in_order(array: Array, axes: tuple[str, ...], rows: slice) -> np.ndarray:
+def _in_order(array: ArraySource, axes: tuple[str, ...], rows: slice) -> np.ndarray:
     """Some series, with their axes in the order series, channel, time."""
     if axes[-1] == "series":
         values = array[:, rows]

@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import InputError
 
 
-def as_text(values: Any) -> np.ndarray:
+def decode_strings(values: Any) -> np.ndarray:
     """As a table would spell them: 1.0 is "1", and a missing value is ""."""
     flat = np.asarray(values).ravel()
     if flat.dtype.kind in "OSUT":
@@ -41,7 +41,7 @@ def as_column(values: Any) -> np.ndarray:
     column = np.asarray(values)
     if column.dtype.kind == "m":
         return column / np.timedelta64(1, "s")
-    return column if column.dtype.kind in "fiubM" else as_text(column)
+    return column if column.dtype.kind in "fiubM" else decode_strings(column)
 
 
 def _spell(value: object) -> str:

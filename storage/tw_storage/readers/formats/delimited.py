@@ -19,7 +19,7 @@ from ..files import File
 from ..parts import Part
 from ..tables.alike import read_together
 from ..tables.cells import TOTALS, Cells
-from ..tables.columns import Block, Table
+from ..tables.column_types import Block, Table
 from ..tables.infer.dialect import Dialect, find_dialect
 from ..tables.reading import read_table
 from ..text import Lines, line_blocks, whole_text

@@ -8,14 +8,14 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...options import ReadOptions
 from ...parallel import Run
 from .. import names
 from ..files import File
 from ..parts import Part
 from ..tables.cells import NUMBER
-from ..tables.columns import Table
+from ..tables.column_types import Table
 from ..tables.infer.dialect import find_dialect
 from ..tables.reading import read_table
 from ..text import Lines
@@ -49,9 +49,7 @@ def _rows(file: File, asked: str | None) -> list[list[Any]]:
         sheets = {name: _cells(book, name) for name in chosen}
     tables = [name for name, rows in sheets.items() if _has_numbers(rows)]
     if len(tables) > 1:
-        raise InputError(
-            f"{file.name}: has the sheets {names.listed(tables)}; name one with --sheet"
-        )
+        raise InputError(f"{file.name}: has the sheets {listed(tables)}; name one with --sheet")
     return sheets[tables[0]] if tables else max(sheets.values(), key=len, default=[])
 
 

@@ -15,16 +15,16 @@ from ..arrays.datasets import read_dataset
 from ..arrays.reading import read_arrays
 from ..arrays.roles import as_signal
 from ..parts import Part
-from ..pieces import (
+from ..raw_series import (
     PIECE_VALUES,
-    Facts,
-    Piece,
+    RawSeries,
+    SeriesMetadata,
     numbered_channels,
     ragged_pieces,
     repeated,
 )
 from ..tables.cells import Cells
-from ..tables.columns import Block, Table
+from ..tables.column_types import Block, Table
 from ..tables.reading import read_table
 
 
@@ -66,7 +66,7 @@ def _from_pandas(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=not is_row_number)
 
 
-def _read_list(name: str, items: list | tuple) -> Iterator[Piece]:
+def _read_list(name: str, items: list | tuple) -> Iterator[RawSeries]:
     """Series of unequal length, each (channel, time) or (time,)."""
     series = [np.atleast_2d(as_signal(item)) for item in items]
     for row, one in enumerate(series):
@@ -78,5 +78,5 @@ def _read_list(name: str, items: list | tuple) -> Iterator[Piece]:
     counts = np.array([[one.shape[1]] * len(one) for one in series])
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
     values = np.concatenate([one.ravel() for one in series])
-    facts = Facts("list of arrays", repeated(name, len(series)), np.arange(len(series)))
-    return ragged_pieces(facts, values, starts, counts, numbered_channels(len(series[0])))
+    metadata = SeriesMetadata("list of arrays", repeated(name, len(series)), np.arange(len(series)))
+    return ragged_pieces(metadata, values, starts, counts, numbered_channels(len(series[0])))

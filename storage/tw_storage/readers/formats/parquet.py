@@ -13,9 +13,9 @@ from ...options import ReadOptions
 from ...parallel import Run
 from ..files import File
 from ..parts import Part
-from ..pieces import PIECE_VALUES
+from ..raw_series import PIECE_VALUES
 from ..tables.cells import Cells
-from ..tables.columns import Block, Table
+from ..tables.column_types import Block, Table
 from ..tables.reading import read_table
 
 WHOLE_GROUP_VALUES = 4 * PIECE_VALUES

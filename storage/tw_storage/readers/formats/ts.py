@@ -12,14 +12,14 @@ from ...errors import InputError
 from ...options import CUTTING, ROLES, ReadOptions
 from ...parallel import Run
 from ..files import File
-from ..pieces import Facts, Piece, numbered_channels, ragged_pieces, repeated
+from ..raw_series import RawSeries, SeriesMetadata, numbered_channels, ragged_pieces, repeated
 from ..tables.cells import Cells, first_failure, shown, to_numbers, to_text
 from ..text import Lines, line_blocks
 
 Header = dict[str, list[str]]
 
 
-def read(file: File, options: ReadOptions, run: Run) -> Iterator[Piece]:
+def read(file: File, options: ReadOptions, run: Run) -> Iterator[RawSeries]:
     options.refuse(file.name, "a .ts file", *ROLES, *CUTTING, "ignore_columns")
     blocks = line_blocks(file, options.encoding)
     header, rest = _split_header(file.name, next(blocks, Lines("", 1)))
@@ -45,7 +45,7 @@ def _is_true(header: Header, key: str) -> bool:
     return [word.lower() for word in header.get(key, [])[:1]] == ["true"]
 
 
-def _parse(file: str, header: Header, block: Lines) -> list[Piece]:
+def _parse(file: str, header: Header, block: Lines) -> list[RawSeries]:
     lines = pc.utf8_trim_whitespace(pa.array(block.text.split("\n"), pa.large_string()))
     is_data = pc.match_substring_regex(lines, "^[^#]").to_numpy(zero_copy_only=False)
     cells = Cells(file, pa.table({}), block.first + np.flatnonzero(is_data))
@@ -80,8 +80,8 @@ def _parse(file: str, header: Header, block: Lines) -> list[Piece]:
         target = pc.list_element(fields, channels)
         columns["target"] = cells.converted(target, to_numbers, ["target"], "a number")
     layout = f".ts file, {'with' if labelled else 'without'} labels"
-    facts = Facts(layout, repeated(file, len(cells)), cells.rows, None, labels, columns)
-    return list(ragged_pieces(facts, values, starts, counts, numbered_channels(channels)))
+    metadata = SeriesMetadata(layout, repeated(file, len(cells)), cells.rows, None, labels, columns)
+    return list(ragged_pieces(metadata, values, starts, counts, numbered_channels(channels)))
 
 
 def _labels(cells: Cells, column: pa.Array, declared: list[str]) -> np.ndarray:

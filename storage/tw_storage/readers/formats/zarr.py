@@ -9,18 +9,19 @@ from ...batch import SeriesBatch
 from ...options import CUTTING, ROLES, ReadOptions
 from ...parallel import Run
 from ...series.reader import SeriesStore
+from ...store.snapshot import FORMAT_PREFIX
 from ..arrays.reading import read_arrays
 from ..arrays.roles import by_short_name
 from ..files import File
 from ..parts import Part
-from ..pieces import Facts, Piece, repeated
+from ..raw_series import RawSeries, SeriesMetadata, repeated
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     root = zarr.open(file.url, mode="r")
     if isinstance(root, zarr.Array):
         return read_arrays(file.name, {"": root}, options, run)
-    if root.attrs.get("format") == "resnet-tw series":
+    if root.attrs.get("format") == f"{FORMAT_PREFIX}series":
         options.refuse(file.name, "a series store", *ROLES, *CUTTING, "ignore_columns", "time_axis")
         return _read_series_store(file)
     members = sorted(root.members(max_depth=None))
@@ -40,16 +41,18 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     return read_dataset(file.name, *merged_groups(file.name, groups, options), run)
 
 
-def _read_series_store(file: File) -> Iterator[Piece]:
+def _read_series_store(file: File) -> Iterator[RawSeries]:
     """As plain arrays, its series would lose their real times."""
     store = SeriesStore(file.url)
     for rows in store.standing_batches():
         batch = store.read(rows)
         origin = repeated(file.name, len(batch)), np.arange(rows.start, rows.stop) + 1
-        facts = Facts("series store", *origin, batch.series_id, batch.label, batch.columns)
+        metadata = SeriesMetadata(
+            "series store", *origin, batch.series_id, batch.label, batch.columns
+        )
         channels, times = batch.channels, _times(batch)
-        yield Piece(
-            facts, batch.signal, channels, times, batch.length, batch.units, True, len(store)
+        yield RawSeries(
+            metadata, batch.signal, channels, times, batch.length, batch.units, True, len(store)
         )
 
 

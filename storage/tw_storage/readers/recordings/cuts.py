@@ -34,7 +34,7 @@ class Cuts:
     needed_from: int
     """Rows from here on belong to series that the next chunk finishes."""
     anchors: np.ndarray | None = None
-    """Each event's row, whose facts its cycle takes. None: facts must hold for all of a series."""
+    """Each event's row, whose metadata its cycle takes. None: it must be constant in a series."""
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     grid: Grid | None = None

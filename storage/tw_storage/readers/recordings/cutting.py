@@ -7,12 +7,12 @@ from itertools import chain, pairwise
 import numpy as np
 import pyarrow as pa
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...limits import check_size
 from ...options import UNCUT, ReadOptions
 from .. import names
 from ..packs import Pack
-from ..pieces import Facts, Piece, ragged_pieces
+from ..raw_series import RawSeries, SeriesMetadata, ragged_pieces
 from ..samples import Recordings, Samples, boundaries
 from ..tables.cells import changes, is_blank, is_text, shown
 from ..tables.joining import joined
@@ -25,7 +25,7 @@ from .tidying import tidied
 TAG_ROWS = 5000
 
 
-def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Piece]:
+def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[RawSeries]:
     if recordings.packs:
         plan_cuts(recordings, options)  # It refuses flags that do not apply.
         yield from _from_packs(recordings, recordings.packs())
@@ -53,7 +53,7 @@ def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Pi
     yield replace(last, counts=counts)
 
 
-def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[Piece]:
+def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[RawSeries]:
     held: list[pa.Table] = []
     roles, offset, is_cut = None, 0, not isinstance(cutter, Whole)
     # A clock that is put back or forward makes even times uneven.
@@ -73,7 +73,7 @@ def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[Piece]:
             offset = cuts[-1].needed_from - record_start + (0 if record_start else offset)
 
 
-def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[Piece]:
+def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[RawSeries]:
     """As `_pieces`, but only each series' first row is looked at."""
     roles, whole = None, Whole(recordings)
     for pack in packs:
@@ -86,10 +86,10 @@ def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[Piece
         is_plain = all(np.isin(changes(column), edges).all() for column in as_facts)
         table = pack.heads if is_plain else pack.rows()
         (cuts,) = whole.cut(table, 0, final=True)
-        facts = _facts(recordings, roles, table, cuts)
+        metadata = _facts(recordings, roles, table, cuts)
         values = [pack.channels[name] for name in roles.channels]
         times = pack.time if recordings.like.timed and not pack.shares_times else None
-        for piece in _series(facts, roles, values, starts, pack.lengths, times):
+        for piece in _series(metadata, roles, values, starts, pack.lengths, times):
             is_shared = recordings.like.timed and pack.shares_times
             own = pack.time[None] if is_shared else piece.times
             yield replace(piece, times=own, units=recordings.like.units)
@@ -100,17 +100,17 @@ class _Roles:
     """Which columns are signal and which describe a series. Only whole series show that."""
 
     channels: list[str]
-    facts: list[str]
+    metadata: list[str]
     layout: str
 
     @classmethod
     def of(cls, recordings: Recordings, table: pa.Table, cuts: Cuts, cut: str) -> _Roles:
-        channels, facts = _columns(recordings, table)
-        _refuse_unnamed_tag(recordings, table, channels, facts)
+        channels, metadata = _columns(recordings, table)
+        _refuse_unnamed_tag(recordings, table, channels, metadata)
         steady = _steady(recordings, table, boundaries(table["record"].to_numpy()))
         varying = [
             name
-            for name in (facts if cuts.anchors is None else [])
+            for name in (metadata if cuts.anchors is None else [])
             # A label or a subject that changes is a fault, which `_facts` names.
             if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
             if _stated(table[name], cuts)[1]
@@ -126,23 +126,21 @@ class _Roles:
         varying: list[str],
         cut: str,
     ) -> _Roles:
-        channels, facts = _columns(recordings, table)
+        channels, metadata = _columns(recordings, table)
         notes = {"not signal, being constant in each series": steady}
         notes["left out, since they change within a series"] = varying
-        said = [
-            f"{why}: {names.listed([*map(_bare, some)])}" for why, some in notes.items() if some
-        ]
+        said = [f"{why}: {listed([*map(_bare, some)])}" for why, some in notes.items() if some]
         return cls(
             [name for name in channels if name not in steady],
-            [name for name in facts if name not in varying] + steady,
+            [name for name in metadata if name not in varying] + steady,
             "; ".join(filter(None, [recordings.like.layout, *said, cut])),
         )
 
 
 def _columns(recordings: Recordings, table: pa.Table) -> tuple[list[str], list[str]]:
-    """Those of the channels, and those of the facts."""
-    facts = [name for name in table.column_names if name.startswith("fact:")]
-    return [f"channel:{name}" for name in recordings.like.channels], facts
+    """Those of the channels, and those of the metadata."""
+    metadata = [name for name in table.column_names if name.startswith("fact:")]
+    return [f"channel:{name}" for name in recordings.like.channels], metadata
 
 
 def _steady(recordings: Recordings, table: pa.Table, edges: np.ndarray) -> list[str]:
@@ -154,12 +152,12 @@ def _steady(recordings: Recordings, table: pa.Table, edges: np.ndarray) -> list[
 
 
 def _refuse_unnamed_tag(
-    recordings: Recordings, table: pa.Table, channels: list[str], facts: list[str]
+    recordings: Recordings, table: pa.Table, channels: list[str], metadata: list[str]
 ) -> None:
     """Beside one column of values, text that takes turns may tell sensors' readings apart."""
     filled = [name for name in channels if not is_blank(table[name][:TAG_ROWS]).all()]
     within = np.diff(table["record"][:TAG_ROWS].to_numpy()) == 0
-    for name in facts if len(filled) == 1 and not recordings.like.is_tagged else ():
+    for name in metadata if len(filled) == 1 and not recordings.like.is_tagged else ():
         column = table[name][:TAG_ROWS]
         if _bare(name) == Samples.LABEL or not is_text(column) or is_blank(column).any():
             continue
@@ -171,14 +169,14 @@ def _refuse_unnamed_tag(
             )
 
 
-def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Facts:
+def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> SeriesMetadata:
     columns = {}
     unseen = [
         name
         for name in table.column_names
         if name.startswith("fact:") and name not in recordings.like.table.column_names
     ]
-    for name in dict.fromkeys(roles.facts + unseen):
+    for name in dict.fromkeys(roles.metadata + unseen):
         if name not in table.column_names:
             continue
         anchors = cuts.anchors
@@ -196,7 +194,7 @@ def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -
         columns[_bare(name)] = column.to_numpy()
     labels = columns.pop(Samples.LABEL, None)
     own = {f"user_{name}" if name in cuts.columns else name: c for name, c in columns.items()}
-    return Facts(
+    return SeriesMetadata(
         roles.layout,
         np.array(recordings.files, dtype=object)[table["file"].to_numpy()[cuts.starts]],
         table["row"].to_numpy()[cuts.starts],
@@ -206,7 +204,9 @@ def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -
     )
 
 
-def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> Iterator[Piece]:
+def _gather(
+    recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts
+) -> Iterator[RawSeries]:
     first = cuts.starts.min()
     used = table[first : cuts.stops.max()]
     values = [used[name].to_numpy() for name in roles.channels]
@@ -222,19 +222,19 @@ def _gather(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) 
 
 
 def _series(
-    facts: Facts,
+    metadata: SeriesMetadata,
     roles: _Roles,
     values: list[np.ndarray],
     starts: np.ndarray,
     lengths: np.ndarray,
     times: np.ndarray | None,
-) -> Iterator[Piece]:
+) -> Iterator[RawSeries]:
     """`values` has the samples of each channel."""
     starts = starts[:, None] + len(values[0]) * np.arange(len(values))
     counts = np.broadcast_to(lengths[:, None], starts.shape)
     channels = tuple(map(_bare, roles.channels))
     flat = np.concatenate(values) if len(values) > 1 else values[0]
-    return ragged_pieces(facts, flat, starts, counts, channels, times)
+    return ragged_pieces(metadata, flat, starts, counts, channels, times)
 
 
 def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:

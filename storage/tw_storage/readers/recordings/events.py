@@ -15,7 +15,7 @@ from ..discovery import find_file
 from ..registry import module_of
 from ..samples import Events, Recordings, boundaries
 from ..tables.cells import Cells
-from ..tables.columns import Columns, Table
+from ..tables.column_types import Columns, Table
 from ..tables.joining import joined
 from .tidying import to_utc
 
@@ -107,8 +107,8 @@ def _events(
         at = to_utc(at, options.timezone)
         until = None if until is None else to_utc(until, options.timezone)
     labels = np.asarray(cells.text(label)) if label else None
-    facts = {name: np.asarray(column) for name, column in columns.others(cells).items()}
-    return Events(at, by_sample, labels, facts, until)
+    metadata = {name: np.asarray(column) for name, column in columns.others(cells).items()}
+    return Events(at, by_sample, labels, metadata, until)
 
 
 def _ends(

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...limits import check_size
 from ...units import converted
 from .. import names
@@ -117,8 +117,8 @@ class Sorter:
         spelled = (sorted(map(names.plain, s.channels)) for s in (samples, like))
         if samples.is_tagged or like.is_tagged or operator.ne(*spelled):
             raise InputError(
-                f"{samples.file}, row 1: has the channels {names.listed(samples.channels)}, "
-                f"but {like.file} has {names.listed(like.channels)}"
+                f"{samples.file}, row 1: has the channels {listed(samples.channels)}, "
+                f"but {like.file} has {listed(like.channels)}"
             )
         own = names.resolve(like.channels, samples.channels, samples.file, "--signal")
         pairs = dict(zip(own, like.channels, strict=True))

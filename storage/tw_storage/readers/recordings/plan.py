@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, listed
 from ...options import ReadOptions
 from .. import names
 from ..samples import Events, Recordings
@@ -64,8 +64,7 @@ def _chosen(events: Mapping[str, Events], kinds: tuple[str, ...], file: str) -> 
     wanted = [kind if len(kind) == 1 else names.match(kind, present) for kind in kinds]
     if not any(kind in present for kind in wanted):
         raise InputError(
-            f"{file}: --event names {names.listed(kinds)}, "
-            f"but the events are {names.listed(present)}"
+            f"{file}: --event names {listed(kinds)}, but the events are {listed(present)}"
         )
     return {
         name: own[np.isin(_kinds(own, file), np.array(wanted, object))]
@@ -85,4 +84,4 @@ def _offer(events: Events | None) -> str:
     if not events or events.labels is None:
         return ""
     kinds = [f"{kind} ({count:,})" for kind, count in Counter(events.labels).most_common()]
-    return f"not cut; --event NAME or --event all cuts at: {names.listed(kinds)}"
+    return f"not cut; --event NAME or --event all cuts at: {listed(kinds)}"

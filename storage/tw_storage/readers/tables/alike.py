@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...options import ReadOptions
-from ..pieces import Piece, repeated
+from ..raw_series import RawSeries, repeated
 from ..samples import Column, Samples, boundaries
 from .cells import MEANT_AS_NUMBER, MISSING, NUMBER, TIME_LIKE, TOTALS, Cells, share_matching
-from .columns import CODE, COMPACT_DATE, Table
+from .column_types import CODE, COMPACT_DATE, Table
 from .infer.plan import TablePlan, find_layout, plan_table
 from .reading import parts_of
 from .times import CLOCK_LIKE, ISO_LIKE, OFFSET
@@ -25,7 +25,7 @@ _TRAITS = (NUMBER.pattern, MEANT_AS_NUMBER, CODE, COMPACT_DATE, OFFSET, TOTALS)
 
 def read_together(
     table: Table, files: Sequence[str], cells: Cells, edges: np.ndarray, options: ReadOptions
-) -> list[Piece | Samples] | None:
+) -> list[RawSeries | Samples] | None:
     """A part for each file, whose cells lie between `edges`. None if they may be unlike."""
     spans = [slice(*span) for span in pairwise(edges.tolist())]
     plan = plan_table(table, cells[spans[0]], options)
@@ -59,16 +59,16 @@ def _is_uniform(column: Column, plan: TablePlan, options: ReadOptions) -> bool:
     return is_plain and {dates, iso, clock, *others} <= {0, 1}
 
 
-def _piece_of(piece: Piece, file: str, rows: slice) -> Piece:
-    facts = replace(piece.facts[rows], file=repeated(file, rows.stop - rows.start))
+def _piece_of(piece: RawSeries, file: str, rows: slice) -> RawSeries:
+    metadata = replace(piece.metadata[rows], file=repeated(file, rows.stop - rows.start))
     signal, length = piece.signal[rows], piece.length[rows]
-    return replace(piece, facts=facts, signal=signal, length=length, expected=len(length))
+    return replace(piece, metadata=metadata, signal=signal, length=length, expected=len(length))
 
 
 def _samples_of_each(
     samples: Samples, files: Sequence[str], spans: Sequence[slice]
-) -> list[Piece | Samples]:
-    ids, parts = samples.ids, list[Piece | Samples]()
+) -> list[RawSeries | Samples]:
+    ids, parts = samples.ids, list[RawSeries | Samples]()
     codes = np.empty(0) if ids is None else np.repeat(ids.indices.to_numpy(), samples.id_rows)
     for file, span in zip(files, spans, strict=True):
         part = replace(samples, file=file, table=samples.table[span])

@@ -10,21 +10,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...errors import EmptyInputError, InputError
+from ...errors import EmptyInputError, InputError, listed
 from ...limits import check_size
 from ...options import UNCUT, ReadOptions
 from ...parallel import Run
-from .. import names
-from ..pieces import Facts, Piece, dense_piece, numbered_channels, ragged_pieces, repeated
+from ..raw_series import (
+    RawSeries,
+    SeriesMetadata,
+    dense_piece,
+    numbered_channels,
+    ragged_pieces,
+    repeated,
+)
 from ..samples import Samples, boundaries
 from .cells import Cells, changes, to_numbers
-from .columns import Block, Table
+from .column_types import Block, Table
 from .infer.layout import Layout
 from .infer.plan import TablePlan, plan_table
 from .times import to_times
 
 
-def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece | Samples]:
+def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[RawSeries | Samples]:
     blocks = table.blocks()
     first = next((cells for block in blocks if len(cells := block())), None)
     if first is None:
@@ -33,7 +39,7 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
     later = chain.from_iterable(run(partial(_read_block, plan), blocks))
     samples, unseen = 0, dict.fromkeys(plan.layout.chosen_tags)
     for part in chain(parts_of(plan, first), later):
-        if isinstance(part, Piece):
+        if isinstance(part, RawSeries):
             part = replace(part, expected=table.rows, units=plan.units)
         elif unseen:
             unseen = {tag: None for tag in unseen if tag not in part.channels}
@@ -42,17 +48,15 @@ def read_table(table: Table, options: ReadOptions, run: Run) -> Iterator[Piece |
             check_size(f"{table.name}, {UNCUT}", len(part.channels), samples)
         yield part
     if unseen:
-        raise InputError(
-            f"{table.name}: --signal names {names.listed(unseen)}, which is no tag in it"
-        )
+        raise InputError(f"{table.name}: --signal names {listed(unseen)}, which is no tag in it")
 
 
-def _read_block(plan: TablePlan, block: Block) -> Sequence[Piece | Samples]:
+def _read_block(plan: TablePlan, block: Block) -> Sequence[RawSeries | Samples]:
     cells = block()
     return parts_of(plan, cells) if len(cells) else []
 
 
-def parts_of(plan: TablePlan, cells: Cells) -> Sequence[Piece | Samples]:
+def parts_of(plan: TablePlan, cells: Cells) -> Sequence[RawSeries | Samples]:
     cells = replace(cells, missing=plan.missing)
     if plan.layout.form == "wide":
         return _wide(plan, cells)
@@ -61,10 +65,10 @@ def parts_of(plan: TablePlan, cells: Cells) -> Sequence[Piece | Samples]:
     return _long(plan, cells)
 
 
-def _facts(plan: TablePlan, cells: Cells) -> Facts:
+def _facts(plan: TablePlan, cells: Cells) -> SeriesMetadata:
     layout, columns = plan.layout, plan.columns
     ids = cells.ids(layout.ids)
-    return Facts(
+    return SeriesMetadata(
         plan.description,
         repeated(cells.file, len(cells)),
         cells.rows,
@@ -74,15 +78,15 @@ def _facts(plan: TablePlan, cells: Cells) -> Facts:
     )
 
 
-def _wide(plan: TablePlan, cells: Cells) -> list[Piece]:
+def _wide(plan: TablePlan, cells: Cells) -> list[RawSeries]:
     layout = plan.layout
     values = cells.numbers(layout.signal_columns)
     signal = values.T.reshape(len(cells), len(layout.channels), -1)
-    facts = _facts(plan, cells)
-    return [dense_piece(facts, signal, tuple(layout.channels), plan.header_times)]
+    metadata = _facts(plan, cells)
+    return [dense_piece(metadata, signal, tuple(layout.channels), plan.header_times)]
 
 
-def _lists(plan: TablePlan, cells: Cells) -> list[Piece]:
+def _lists(plan: TablePlan, cells: Cells) -> list[RawSeries]:
     layout = plan.layout
     lists = [cells.table[name] for name in layout.channels]
     channels = tuple(layout.channels)
@@ -107,8 +111,8 @@ def _lists(plan: TablePlan, cells: Cells) -> list[Piece]:
         row = np.repeat(np.arange(len(cells)), counts[0])
         if (stalls := ~(times[1:] > times[:-1]) & (row[1:] == row[:-1])).any():
             raise cells.error(row[stalls.argmax()], "has a duplicate or unsorted timestamp")
-    facts = _facts(plan, cells)
-    return list(ragged_pieces(facts, values, starts.T, counts.T, channels, times))
+    metadata = _facts(plan, cells)
+    return list(ragged_pieces(metadata, values, starts.T, counts.T, channels, times))
 
 
 def _channels_of(nested: pa.ChunkedArray, cells: Cells) -> list[pa.ChunkedArray]:
@@ -135,10 +139,10 @@ def _long(plan: TablePlan, cells: Cells) -> list[Samples]:
     values = {name: cells.numbers([name])[0] for name in layout.channels}
     time = columns.time(cells) if layout.time else None
     samples = Samples.of(cells.file, plan.description, values, cells.rows, time, plan.units)
-    facts = columns.others(cells)
+    metadata = columns.others(cells)
     if layout.label:
-        facts[Samples.LABEL] = cells.text(*layout.label)
-    more = {f"fact:{name}": column for name, column in facts.items()}
+        metadata[Samples.LABEL] = cells.text(*layout.label)
+    more = {f"fact:{name}": column for name, column in metadata.items()}
     if plan.needs_wall_clock:
         more["wall"] = pa.array(columns.time(cells, wall=True))
     samples = replace(

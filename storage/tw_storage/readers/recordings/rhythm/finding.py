@@ -9,9 +9,8 @@ from operator import itemgetter
 import numpy as np
 import pyarrow as pa
 
-from ....errors import InputError
+from ....errors import InputError, listed
 from ....spacing import since
-from ... import names
 from ...samples import Events, Recordings, boundaries
 from .detectors import Detector, Heartbeats, choose_detector
 
@@ -45,7 +44,7 @@ def find_cycles(recordings: Recordings, length: float | None) -> Found:
     lasting = np.concatenate([[], *lengths])
     if np.isnan(lasting).all():
         raise InputError(
-            f"{recordings.like.file}: nothing in {names.listed(recordings.like.channels)} repeats "
+            f"{recordings.like.file}: nothing in {listed(recordings.like.channels)} repeats "
             "as cycles do; give their rough length with --cycle-length, or a table of --events"
         )
     points = Counter(f"{detector.point} of {detector.channel}" for detector in detectors)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from ....errors import listed
 from ... import names
 from ...smoothness import FEW_COLUMNS, ROUGH, SMOOTH, runs_down_the_columns, smoothness
 from ..cells import changes
 from . import tags
+from .column_pool import ColumnPool
 from .headers import sample_columns
 from .layout import Form, Layout
-from .unassigned import Unassigned
 
 TIME_PREFIXES = {"t", "time", "h", "hh", "hour", "d", "day", "step", "sample", "att"}
 CHANNEL_PREFIXES = {"ch", "chan", "channel", "dim", "lead", "sensor", "axis", "eeg", "emg", "tag"}
@@ -16,7 +17,7 @@ GROUPINGS = ("group", "fold", "split")
 FEWEST_SAMPLES = 4
 
 
-def complete(layout: Layout, columns: Unassigned) -> None:
+def complete(layout: Layout, columns: ColumnPool) -> None:
     index = {columns.kind(name): name for name in filter(names.is_index, columns.left)}
     columns.take(*filter(names.is_index, columns.left))
     # Setting these aside first spares a look at each of a wide table's thousands.
@@ -53,7 +54,7 @@ def complete(layout: Layout, columns: Unassigned) -> None:
     layout.others += columns.left
 
 
-def _label(columns: Unassigned, has_signal: bool) -> str | None:
+def _label(columns: ColumnPool, has_signal: bool) -> str | None:
     if label := names.first_named(columns.left, names.LABEL):
         return label
     # 'y' and 'target' are labels beside t0, t1, ..., but in a long table often the signal.
@@ -65,7 +66,7 @@ def _label(columns: Unassigned, has_signal: bool) -> str | None:
     return maybe if is_spare and columns.is_whole(maybe) else None
 
 
-def _entities(columns: Unassigned) -> list[str]:
+def _entities(columns: ColumnPool) -> list[str]:
     """Columns that name something. A 'sensor' full of fractions does not."""
     return [
         name
@@ -76,13 +77,13 @@ def _entities(columns: Unassigned) -> list[str]:
     ]
 
 
-def _measured(columns: Unassigned) -> list[str]:
+def _measured(columns: ColumnPool) -> list[str]:
     notes = (name for name in columns.left if names.plain(name) in names.NOTE)
     excluded = {*_entities(columns), *_times(columns), *notes}
     return [name for name in columns.of_kind("number", "empty") if name not in excluded]
 
 
-def _times(columns: Unassigned) -> list[str]:
+def _times(columns: ColumnPool) -> list[str]:
     """Columns that may be the time, the likeliest first."""
     named = sorted(filter(names.is_time, columns.left), key=names.time_rank)
     times = named + [name for name in columns.of_kind("time") if name not in named]
@@ -99,7 +100,7 @@ def _consider_columns(layout: Layout, prefix: str) -> None:
 
 
 def _form(
-    layout: Layout, columns: Unassigned, groups: dict[str, list[str]], signal: list[str]
+    layout: Layout, columns: ColumnPool, groups: dict[str, list[str]], signal: list[str]
 ) -> Form:
     prefixes, few = {*map(names.plain, groups)}, len(signal) < FEW_COLUMNS
     if len(signal) < 2 or layout.tag or (prefixes and prefixes <= CHANNEL_PREFIXES):
@@ -116,7 +117,7 @@ def _form(
 
 
 def _form_by_values(
-    layout: Layout, columns: Unassigned, signal: list[str], by_names: Form | None
+    layout: Layout, columns: ColumnPool, signal: list[str], by_names: Form | None
 ) -> Form | None:
     """V1, V2, ... may count a row's samples, or the sensors of a batch whose id repeats."""
     values = columns.cells.numbers(signal[:500])
@@ -138,7 +139,7 @@ def _form_by_values(
     return by_names if down < SMOOTH and (across > ROUGH or len(batches) == 1) else None
 
 
-def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bool) -> Form | None:
+def _timed_form(layout: Layout, columns: ColumnPool, prefixes: set[str], few: bool) -> Form | None:
     """The time may be each sample's, or the date of a whole series."""
     if few and not prefixes:
         return "long"
@@ -157,7 +158,7 @@ def _timed_form(layout: Layout, columns: Unassigned, prefixes: set[str], few: bo
 
 
 def _untimed_form(
-    layout: Layout, columns: Unassigned, prefixes: set[str], few: bool
+    layout: Layout, columns: ColumnPool, prefixes: set[str], few: bool
 ) -> Form | None:
     if prefixes and prefixes <= {"", *TIME_PREFIXES}:
         return "wide"
@@ -171,21 +172,21 @@ def _untimed_form(
     return "long" if few and not prefixes else None
 
 
-def _complete_lists(layout: Layout, columns: Unassigned, lists: list[str]) -> None:
+def _complete_lists(layout: Layout, columns: ColumnPool, lists: list[str]) -> None:
     if "time_column" not in layout.stated:
         layout.time = columns.take(next(filter(names.is_time, lists), None))
     layout.form = "list"
     layout.channels = {name: [name] for name in lists if name not in layout.time}
 
 
-def _complete_wide(layout: Layout, columns: Unassigned, groups: dict[str, list[str]]) -> None:
+def _complete_wide(layout: Layout, columns: ColumnPool, groups: dict[str, list[str]]) -> None:
     if len({len(group) for group in groups.values()}) > 1:
-        raise columns.error(f"the channels {names.listed(groups)} differ in their columns")
+        raise columns.error(f"the channels {listed(groups)} differ in their columns")
     layout.form, layout.others, layout.time = "wide", layout.time, []
     layout.channels = groups if len(groups) > 1 else {"0": next(iter(groups.values()))}
 
 
-def _complete_long(layout: Layout, columns: Unassigned, signal: list[str]) -> None:
+def _complete_long(layout: Layout, columns: ColumnPool, signal: list[str]) -> None:
     calendar = [name for name in columns.left if names.plain(name) in names.CALENDAR]
     signal = [name for name in signal if name not in calendar]
     if "time_column" not in layout.stated:
@@ -203,7 +204,7 @@ def _complete_long(layout: Layout, columns: Unassigned, signal: list[str]) -> No
     layout.form, layout.channels = layout.form or "long", {name: [name] for name in signal}
 
 
-def _time(columns: Unassigned) -> list[str]:
+def _time(columns: ColumnPool) -> list[str]:
     times = _times(columns)
     sub_frame = names.first_named(columns.left, [names.SUB_FRAME])
     if sub_frame and (frame := names.first_named(times, ["frame"])):
@@ -214,7 +215,7 @@ def _time(columns: Unassigned) -> list[str]:
     return times[:1]
 
 
-def _id(columns: Unassigned, time: list[str]) -> list[str]:
+def _id(columns: ColumnPool, time: list[str]) -> list[str]:
     """The id of a long table that has no column called so."""
     entities = _entities(columns)
     varying = [name for name in entities if columns.distinct([name]) > 1]
@@ -233,7 +234,7 @@ def _id(columns: Unassigned, time: list[str]) -> list[str]:
     return varying or [name for name in entities if names.plain(name).endswith("_id")][:1]
 
 
-def _unnamed_time(columns: Unassigned, signal: list[str], ids: list[str]) -> str | None:
+def _unnamed_time(columns: ColumnPool, signal: list[str], ids: list[str]) -> str | None:
     """A column that rises steadily through the first series is no signal to take unasked."""
     key = np.asarray(columns.cells.ids(ids) or np.zeros(len(columns.cells)))
     numbered = {name for group in sample_columns(signal).values() for name in group}

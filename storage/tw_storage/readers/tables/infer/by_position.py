@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...smoothness import FEW_COLUMNS, runs_down_the_columns
+from .column_pool import ColumnPool
 from .layout import Layout
-from .unassigned import Unassigned
 
 
-def complete(layout: Layout, columns: Unassigned, ucr: bool) -> None:
+def complete(layout: Layout, columns: ColumnPool, ucr: bool) -> None:
     left = list(columns.left)
     outer = list(dict.fromkeys(left[:2] + left[-1:]))
     is_narrow = len(left) < FEW_COLUMNS
@@ -44,11 +44,11 @@ def complete(layout: Layout, columns: Unassigned, ucr: bool) -> None:
         layout.form, layout.channels = "wide", {"0": layout.signal or list(columns.left)}
 
 
-def _block(layout: Layout, columns: Unassigned) -> np.ndarray:
+def _block(layout: Layout, columns: ColumnPool) -> np.ndarray:
     return columns.cells.numbers((layout.signal or list(columns.left))[:500]).T
 
 
-def _rising(columns: Unassigned, candidates: list[str]) -> list[str]:
+def _rising(columns: ColumnPool, candidates: list[str]) -> list[str]:
     """Columns that count the rows or time them."""
     if len(columns.cells) < FEW_COLUMNS:
         return []
@@ -56,7 +56,7 @@ def _rising(columns: Unassigned, candidates: list[str]) -> list[str]:
     return [name for name in numeric if (np.diff(columns.values(name)) > 0).all()]
 
 
-def _label_among_numbers(columns: Unassigned, ucr: bool) -> str | None:
+def _label_among_numbers(columns: ColumnPool, ucr: bool) -> str | None:
     """The first column, as in the UCR archive, or an outer one that alone is whole."""
     left = list(columns.left)
     whole = [name for name in left[:1] + left[-1:] if columns.is_whole(name)]

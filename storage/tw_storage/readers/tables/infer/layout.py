@@ -5,7 +5,7 @@ from typing import Literal
 
 from ....options import ROLES, ReadOptions
 from ... import names
-from .unassigned import Unassigned
+from .column_pool import ColumnPool
 
 Form = Literal["wide", "list", "long", "columns"]
 
@@ -34,7 +34,7 @@ class Layout:
     hint: str = ""
 
     @classmethod
-    def asked(cls, columns: Unassigned, options: ReadOptions) -> Layout:
+    def asked(cls, columns: ColumnPool, options: ReadOptions) -> Layout:
         columns.take_asked(options.ignore_columns, "--ignore-columns")
         time = columns.take_asked([options.time_column], "--time-column")
         tag = columns.take_asked([options.channel_column], "--channel-column")

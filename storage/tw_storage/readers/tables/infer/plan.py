@@ -8,11 +8,11 @@ import numpy as np
 from ....errors import InputError
 from ....options import ReadOptions
 from ..cells import Cells
-from ..columns import Columns, Table
+from ..column_types import Columns, Table
 from . import by_name, by_position
+from .column_pool import ColumnPool
 from .headers import header_times, sample_columns
 from .layout import Layout
-from .unassigned import Unassigned
 
 SAMPLE_ROWS = 5000
 
@@ -63,7 +63,7 @@ def plan_table(table: Table, first: Cells, options: ReadOptions) -> TablePlan:
 
 def find_layout(table: Table, first: Cells, options: ReadOptions) -> tuple[Layout, bool]:
     """The layout, and whether it rests on the values of cells."""
-    columns = Unassigned(first[:SAMPLE_ROWS])
+    columns = ColumnPool(first[:SAMPLE_ROWS])
     layout = Layout.asked(columns, options)
     layout.form = layout.form or ("long" if table.is_recording else None)
     if table.header:

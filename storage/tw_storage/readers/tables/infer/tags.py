@@ -1,13 +1,13 @@
 """Whether a long table holds one reading a row, with the name of its channel beside it."""
 
 from ... import names
-from .unassigned import Unassigned
+from .column_pool import ColumnPool
 
 VALUE = ("value", "values", "val", "reading", "result")
 UNIT = ("unit", "units", "uom", "eng_units", "engineering_units")
 
 
-def named_tag(columns: Unassigned, measured: list[str]) -> str | None:
+def named_tag(columns: ColumnPool, measured: list[str]) -> str | None:
     """The column whose name says that it names channels, beside one column of values."""
     tag = names.first_named(columns.left, names.TAG)
     if tag is None or not columns.repeats([tag]):
@@ -19,7 +19,7 @@ def named_tag(columns: Unassigned, measured: list[str]) -> str | None:
     return tag if is_text and varies and len(measured) == 1 else None
 
 
-def value_column(columns: Unassigned, measured: list[str], has_time: bool) -> str:
+def value_column(columns: ColumnPool, measured: list[str], has_time: bool) -> str:
     if not has_time:
         raise columns.error("a table of tags and values needs times; give --time-column")
     value = measured[0] if len(measured) == 1 else names.first_named(measured, VALUE)

@@ -16,7 +16,7 @@ PIECE_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
-class Facts:
+class SeriesMetadata:
     """What is known about some series, apart from their samples."""
 
     layout: str
@@ -28,8 +28,8 @@ class Facts:
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def __getitem__(self, rows: slice) -> Facts:
-        return Facts(
+    def __getitem__(self, rows: slice) -> SeriesMetadata:
+        return SeriesMetadata(
             self.layout,
             self.file[rows],
             self.row[rows],
@@ -53,10 +53,10 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Piece:
+class RawSeries:
     """Some series as they were read. Those without ids get them once their order is known."""
 
-    facts: Facts
+    metadata: SeriesMetadata
     signal: np.ndarray
     channels: tuple[str, ...]
     times: np.ndarray
@@ -72,7 +72,7 @@ class Piece:
     is_even: bool = False
     """Whether the times are known to be evenly spaced."""
 
-    def as_stored(self, keep_length: bool, dtype: str | None) -> Piece:
+    def as_stored(self, keep_length: bool, dtype: str | None) -> RawSeries:
         signal = self.signal.astype(dtype or self.signal.dtype, copy=False)
         length = self.length if keep_length or self.is_whole else _observed_length(signal)
         used = slice(max(length.max(), 1))
@@ -89,8 +89,8 @@ class Piece:
 
     @property
     def batch(self) -> SeriesBatch:
-        facts, times = self.facts, self.times
-        assert facts.ids is not None
+        metadata, times = self.metadata, self.times
+        assert metadata.ids is not None
         count, _, width = self.signal.shape
         each = np.broadcast_to(times, (count, width))
         timestamps = None
@@ -100,12 +100,12 @@ class Piece:
             signal=self.signal,
             channels=self.channels,
             length=self.length,
-            series_id=facts.ids,
-            label=np.full(count, "", object) if facts.labels is None else facts.labels,
+            series_id=metadata.ids,
+            label=np.full(count, "", object) if metadata.labels is None else metadata.labels,
             start=each[:, 0].copy(),
             end=each[np.arange(count), np.maximum(self.length - 1, 0)],
             timestamps=timestamps,
-            columns=facts.columns,
+            columns=metadata.columns,
             units=self.units,
         )
 
@@ -120,40 +120,40 @@ def numbered_channels(count: int) -> tuple[str, ...]:
 
 
 def dense_piece(
-    facts: Facts,
+    metadata: SeriesMetadata,
     signal: np.ndarray,
     channels: tuple[str, ...],
     times: np.ndarray | None = None,
     length: np.ndarray | None = None,
-) -> Piece:
+) -> RawSeries:
     """`signal` is (series, channel, time). `times` is (series, time), or (1, time) if shared."""
     count, _, width = signal.shape
-    check_size(facts.where(0), len(channels), width)
+    check_size(metadata.where(0), len(channels), width)
     signal = signal.astype("f4" if np.can_cast(signal.dtype, np.float32) else "f8", copy=False)
     times = np.arange(width, dtype=np.float64)[None] if times is None else times
     length = np.full(count, width) if length is None else length
-    return Piece(facts, _contiguous(signal), channels, times, length)
+    return RawSeries(metadata, _contiguous(signal), channels, times, length)
 
 
 def ragged_pieces(
-    facts: Facts,
+    metadata: SeriesMetadata,
     values: np.ndarray,
     starts: np.ndarray,
     counts: np.ndarray,
     channels: tuple[str, ...],
     times: np.ndarray | None = None,
-) -> Iterator[Piece]:
+) -> Iterator[RawSeries]:
     """Series that lie in flat `values`, at `starts` and `counts` of shape (series, channel).
 
     `times` lies like the first channel.
     """
     lengths = counts.max(axis=1)
     longest = int(lengths.argmax())
-    check_size(facts.where(longest), len(channels), lengths[longest])
+    check_size(metadata.where(longest), len(channels), lengths[longest])
     for rows in _bounded_runs(np.maximum(lengths, 1) * len(channels)):
         signal = _padded(values, starts[rows], counts[rows])
         own = None if times is None else _padded(times, starts[rows, 0], lengths[rows])
-        yield dense_piece(facts[rows], signal, channels, own, lengths[rows])
+        yield dense_piece(metadata[rows], signal, channels, own, lengths[rows])
 
 
 def _padded(flat: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

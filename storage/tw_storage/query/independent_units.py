@@ -11,8 +11,8 @@ from ..errors import InputError
 from ..moments import Means
 from ..readers.names import first_named
 from .blocks import add_each, reduce_blocks, rows_within
-from .columns import SEPARATOR, column_names, group_keys, key_parts, sources, usable
 from .sampling import SAMPLE_VALUES
+from .selectable import SEPARATOR, column_names, group_keys, key_parts, sources, usable
 from .selection import keep_rows
 from .timing import clock_of, with_timestamps
 

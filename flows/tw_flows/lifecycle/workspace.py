@@ -6,18 +6,25 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from tw_storage.aligned.removal import follow_removals
-from tw_storage.errors import StoreBusyError
-from tw_storage.pointer import FILE_NAME, Pointer, Release
-from tw_storage.series.reader import SeriesStore
-from tw_storage.store.folder import open_folder, reach
-from tw_storage.store.snapshot import ROOT, Snapshot
-from tw_storage.store.transaction import transaction
+from tw_storage import SeriesStore
+from tw_storage.toolkit.base import (
+    POINTER_FILE,
+    ROOT,
+    RUN_LOCK,
+    Pointer,
+    Release,
+    Snapshot,
+    StoreBusyError,
+    open_folder,
+    reach,
+    transaction,
+)
+from tw_storage.toolkit.stores import follow_removals
 
-from .progress import progress_bar
+from ..display.progress import progress_bar
 
 FIRST = Release(model="model", aligned="aligned.zarr")
-SERIES, REPORT, LOCK = "series.zarr", "report.html", ".lock"
+SERIES, REPORT = "series.zarr", "report.html"
 REPORT_SIGNATURE = b'<meta name="generator" content="resnet-tw">'
 """Near the start of every report. Any other page is the user's."""
 _GENERATION = re.compile(r"aligned(|-[0-9a-f]{8})\.zarr")
@@ -78,7 +85,7 @@ class Workspace:
     def report_is_stale(self) -> bool:
         """Judged by the files, so that a run that died before its report is made up for."""
         fs, root = reach(self.folder)
-        sources = (f"{self.release.aligned}/zarr.json", FILE_NAME)
+        sources = (f"{self.release.aligned}/zarr.json", POINTER_FILE)
         try:
             written = fs.modified(f"{root}/{REPORT}")
         except FileNotFoundError:
@@ -91,7 +98,7 @@ def occupy(folder: str) -> Iterator[Workspace]:
     """The current release, once no other run is using the folder."""
     folder = folder.rstrip("/")
     with ExitStack() as stack:
-        while not _try_lock(stack, f"{folder}/{LOCK}"):
+        while not _try_lock(stack, f"{folder}/{RUN_LOCK}"):
             with progress_bar("Waiting for another run"):
                 time.sleep(1)
         pointer = Pointer.read(folder)

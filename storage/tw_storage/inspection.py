@@ -5,19 +5,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..aligned.reader import moved_along
-from ..pointer import resolve
-from .array import Array, ShardError
-from .fence import read_journal
-from .folder import Location, open_folder
-from .snapshot import Snapshot
+from .aligned.reader import moved_along
+from .pointer import current_store
+from .store.array import Array, ShardError
+from .store.fence import read_journal
+from .store.folder import Location, open_folder
+from .store.snapshot import Snapshot
 
 _PROVENANCE = ("series_store", "model", "model_fingerprint", "config", "package_version")
 
 
 def describe(path: Location) -> dict[str, Any]:
     """Facts for people about either kind of store."""
-    snapshot = Snapshot.open(open_folder(resolve(path)))
+    snapshot = Snapshot.open(open_folder(current_store(path)))
     variables = snapshot.variables
     signal = variables["signal" if snapshot.kind == "series" else "aligned"]
     facts = {
@@ -46,7 +46,7 @@ def describe(path: Location) -> dict[str, Any]:
 
 def verify(path: Location) -> list[str]:
     """Read every file of the store. Returns one line for each that is missing or damaged."""
-    folder = open_folder(resolve(path))
+    folder = open_folder(current_store(path))
     snapshot = Snapshot.open(folder)
     faults: list[str] = []
     with ThreadPoolExecutor(4) as pool:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from tw_storage.batch import Progress
+    from tw_storage.toolkit.base import Progress
 
 screen: ContextVar[Console | None] = ContextVar("screen", default=None)
 

@@ -12,16 +12,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from .. import names
-from .cells import (
-    NUMBER,
-    Cells,
-    Column,
-    is_text,
-    kind_of,
-    present,
-    share_matching,
-    to_text,
-)
+from .cells import NUMBER, Cells, Column, is_text, kind_of, present, share_matching, to_text
 from .times import CLOCK, ISO, has_offset, spelling_of, to_dates, to_times, to_wall_clock
 
 COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 
 from tw_storage import open_aligned
 
-from .models import load_model
+from ..models import load_model
 
 SCORES = {"amplitude_distance": "shape", "phase_distance": "timing"}
 FEWEST_SERIES, MOST_SERIES = 20, 200_000

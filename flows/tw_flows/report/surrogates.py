@@ -14,7 +14,7 @@ from scipy.fft import dct, idct
 Errors = tuple[np.ndarray, np.ndarray]
 """Each series' squared error as it is, and with its timing accounted for. Offsets are no error."""
 
-Aligner = Callable[[np.ndarray, np.ndarray], Errors]
+ErrorFunction = Callable[[np.ndarray, np.ndarray], Errors]
 """Takes series (n, channel, time) and the number of each one's group."""
 
 _TRIALS = 200
@@ -27,7 +27,7 @@ _MATCH_SAMPLES = 128
 class Comparison:
     gain: float
     """The share of the error that an aligner removes."""
-    chance: float
+    surrogate_gain: float
     """The share that it removes from surrogates."""
     lead: np.ndarray
     """For each series, the log of how much more error is left in its surrogates."""
@@ -40,7 +40,7 @@ class Comparison:
         return bool(self.lead.mean() > max(margin, luck))
 
 
-def compare(aligner: Aligner, series: np.ndarray, group: np.ndarray) -> Comparison:
+def compare(aligner: ErrorFunction, series: np.ndarray, group: np.ndarray) -> Comparison:
     """Run an aligner on the series and on their surrogates. A few series get several each."""
     rounds = max(min(-(-_TRIALS // len(series)), _MOST_VALUES // series.size), 1)
     group = (group + (group.max() + 1) * np.arange(rounds)[:, None]).ravel()

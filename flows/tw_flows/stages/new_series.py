@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from tw_storage import InputError, SeriesBatch, StoreError, append_series, open_aligned, read_series
-from tw_storage.readers.pieces import numbered_channels
+from tw_storage.toolkit.inputs import numbered_channels
 
-from .config import AlignConfig
-from .stages.align import align
+from ..config import AlignConfig
+from .align import align
 
 
 def align_new_series(file: str, ds: xr.Dataset, model: str | None) -> np.ndarray:

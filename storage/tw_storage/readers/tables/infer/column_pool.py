@@ -12,7 +12,7 @@ from ..cells import Cells, Kind, is_blank, kind_of, share_matching
 KIND_ROWS = 500
 
 
-class Unassigned:
+class ColumnPool:
     """`left` holds the columns that have no role yet."""
 
     def __init__(self, cells: Cells) -> None:

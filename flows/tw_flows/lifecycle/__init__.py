@@ -1,0 +1,1 @@
+"""A pipeline's folder over time: its releases, drift, and which model is the better."""
