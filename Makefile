@@ -2,8 +2,12 @@ PYTHON ?= python$(shell cat .python-version)
 DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+# One thread for each of two processes. In file order, the slow tests of the engines start first.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+QUICK := tests/model/test_kernels.py tests/model/test_results.py tests/model/test_warps.py \
+	tests/storage/query tests/storage/test_read_tables.py tests/flows/test_align.py
 
-.PHONY: install demo test bench
+.PHONY: install demo lint quick test docs bench
 
 install: .venv/installed
 
@@ -20,12 +24,20 @@ install: .venv/installed
 demo: install
 	$(BIN)/resnet-tw demo
 
-test: install
+lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
+
+quick: lint
+	$(PYTEST) $(QUICK)
+
+test: lint docs
 	$(BIN)/mypy
-	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+docs: install
+	$(BIN)/zensical build --strict
 
 bench: .venv/peers
 	$(BIN)/python -m benchmarks --data $(DATA) $(ONLY)

@@ -11,7 +11,7 @@ from tw_model.recipe import Distortion
 from .cores import on_each_core
 from .generated import landmark_error
 from .landmarks import NOISE, split
-from .marked_sets import load
+from .marked_sets import SETS, load
 from .marks import fit
 from .table import Row
 
@@ -36,21 +36,37 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
     "the larger network": {"varied_from": 1.0},
 }
-REAL, GENERATED = "LUDB, lead II", ("mixed", 128, "large", NOISE)
+# Every part is removed in the first two cases. The others are for parts that show no gain there.
+CASES: dict[Any, list[str]] = {
+    "LUDB, lead II": list(REMOVALS),
+    ("mixed", 128, "large", NOISE): list(REMOVALS),
+    "QTDB": [
+        *("nothing", "the search's gentle start", "warps of synthetic series"),
+        *("added noise", "borrowed residuals", "varying gain"),
+    ],
+    ("beat", 128, "mild", 0): [
+        "nothing",
+        "the sharp refinement steps",
+        "warps of synthetic series",
+    ],
+    ("peaks", 2048, "large", NOISE): [
+        *("nothing", "envelopes, in the search", "respacing the search's states")
+    ],
+}
 
 
 def rows(data: Path) -> Iterator[Row]:
-    jobs = [(data, part, case) for part in REMOVALS for case in (REAL, GENERATED)]
-    errors = on_each_core(error_without, jobs)
-    for part, real, generated in zip(REMOVALS, errors[::2], errors[1::2], strict=True):
-        yield Row(f"{REAL}, mark error without {part}", real, f"generated {generated:.2f}")
+    jobs = [(data, part, case) for case, parts in CASES.items() for part in parts]
+    for (_, part, case), error in zip(jobs, on_each_core(error_without, jobs), strict=True):
+        yield Row(f"error on {case} without {part}", error)
 
 
 def error_without(data: Path, part: str, case: Any) -> float:
-    model = ResNetTW(steps=STEPS if case == REAL else None)
+    """The mark error on a real set, which is named, or the landmark error on a generated one."""
+    model = ResNetTW(steps=STEPS if case in SETS else None)
     for path, value in REMOVALS[part].items():
         model._recipe = _changed(model._recipe, path, value)
-    if case == REAL:
+    if case in SETS:
         train, test = load(data, case)
         return test.error(test.carry(fit(train, 0, 0, model), model.warps(test.signal)))
     known, unseen = split(*case)

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import tw_storage as tw
-from tw_flows.cli.demo_data import BEATS
 
 from . import growth_jobs as jobs
+from .beats import BEATS
 from .queries import build
 from .table import Row
 

@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 import tw_storage as tw
-from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.stages.align import align
 from tw_flows.stages.report import report
 from tw_flows.stages.train import train
 from tw_model import Settings
 
+from .beats import BEATS, generate
 from .growth_jobs import MARKS
 from .table import Row
 

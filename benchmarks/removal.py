@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.stages.align import align
 from tw_flows.stages.remove import remove
@@ -15,6 +14,7 @@ from tw_flows.stages.train import train
 from tw_model import Settings
 from tw_storage import ingest
 
+from .beats import BEATS, generate
 from .table import Row
 
 

@@ -16,7 +16,6 @@ import numpy as np
 import psutil
 import xarray as xr
 
-from tw_flows.cli.demo_data import BEATS, LENGTH, generate
 from tw_flows.config import AlignConfig, IngestConfig
 from tw_flows.engines.dask import dask_client
 from tw_flows.stages.align import align
@@ -25,6 +24,7 @@ from tw_flows.stages.train_data import StoreCollection
 from tw_model import ResNetTW
 from tw_storage import SeriesStore, open_aligned
 
+from .beats import BEATS, LENGTH, generate
 from .table import Row
 
 _BLOCK = 50_000

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from tw_flows.cli.demo_data import BEATS, generate
 from tw_model import ResNetTW
 
+from .beats import BEATS, generate
 from .table import Row
 
 SMALL = 1_000

@@ -62,7 +62,7 @@ class Aligner(nn.Module):
         self.register_buffer("drivers", torch.arange(shape.n_channels))
         self.register_buffer("balance", torch.ones(shape.n_channels, 1, dtype=torch.float64))
         self.register_buffer("limits", torch.stack(Limits.none(n_channels)))
-        # Knots to samples. The correction that centres the template is part of this matrix.
+        # Maps a warp's knots to samples. It includes the correction that centres the mean warp.
         self.register_buffer("expansion", basis(shape.cells, torch.linspace(0, 1, shape.length)))
         templates = torch.zeros(n_classes, n_channels, shape.length, dtype=torch.float64)
         self.register_buffer("templates", templates)
@@ -71,7 +71,7 @@ class Aligner(nn.Module):
         self.register_buffer("fences", torch.full((3,), torch.inf))
 
     def rebuild(self, shape: Architecture) -> None:
-        """Take an untrained network of another size."""
+        """Replace the network by an untrained one of another size."""
         self.shape, self.network = shape, Network(shape)
 
     @property
@@ -94,7 +94,7 @@ class Aligner(nn.Module):
         return prepare.fill_gaps(standard.clamp_(-prepare.CLIP, prepare.CLIP))
 
     def knots(self, signal: Tensor, lengths: Tensor) -> list[Tensor]:
-        """γ₁…γ_L at the knots, before the template is centred."""
+        """The warp after each block, at its knots and before centring."""
         return self.network(self.network_input(signal, lengths)).warps
 
     def status(self, signal: Tensor) -> Tensor:
@@ -141,11 +141,11 @@ class Aligner(nn.Module):
         return index.masked_fill(distance.isnan(), -1), distance.sqrt()
 
     def outline(self, aligned: Tensor) -> Tensor:
-        """Aligned series as `likeness` takes them."""
+        """The aligned series' driving channels, normalised and without gaps."""
         return prepare.normalise(prepare.fill_gaps(self.driving(aligned)), self.balance)
 
     def scores(self, aligned: Tensor, warp: Tensor) -> tuple[Tensor, Tensor]:
-        """The nearest template; and (series, 3) distances in amplitude, in phase and in outline."""
+        """The nearest template, and the distances (series, 3) in amplitude, phase and outline."""
         index, amplitude = self.nearest(aligned)
         phase = (warp - identity(self.shape.length, warp)).square_().mean(1).sqrt()
         return index, torch.stack([amplitude, phase, self.likeness(self.outline(aligned))], 1)

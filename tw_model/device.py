@@ -30,7 +30,15 @@ def usable_gpus() -> int:
 
 
 def count_gpus(device: str) -> int:
-    """How many GPUs here a job on `device` may use."""
+    """Count the GPUs on this machine that a job may use.
+
+    Args:
+        device: "auto", "cpu", "cuda" or "cuda:N". A CUDA device that does not work is refused.
+
+    Example:
+        >>> count_gpus("cpu")
+        0
+    """
     if device == "cpu":
         return 0
     if not DEVICE_NAME.fullmatch(device):

@@ -48,9 +48,19 @@ Progress = Callable[[int, int], None]
 class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Learns to align series of one kind, then aligns any such series in one forward pass.
 
-    X is (series, channel, time), (series, time), or a list of arrays of unequal length, and NaN is
-    a missing value. `Settings` describes the parameters. `reference` is a series to align to, in
-    place of a learned template.
+    This is ResNet-TW (Huang et al. 2021). In every method, `X` is (series, channel, time),
+    (series, time), or a list of arrays of unequal length, and NaN is a missing value. `Settings`
+    describes the parameters. `reference` is a series to align to, in place of a learned template.
+
+    Example:
+        >>> import numpy as np
+        >>> time, peaks = np.linspace(0, 1, 64), np.linspace(0.4, 0.6, 30)
+        >>> X = np.exp(-(((time - peaks[:, None]) / 0.05) ** 2))
+        >>> model = ResNetTW(steps=200).fit(X, marks={"peak": 63 * peaks})
+        >>> bool(model.transform(X).var(axis=0).sum() < 0.05 * X.var(axis=0).sum())
+        True
+        >>> model.locate(X[:1])["peak"].round()
+        array([25.])
     """
 
     _recipe = Recipe()
@@ -98,9 +108,14 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         marks: Mapping[str, ArrayLike] | None = None,
         progress: Progress | None = None,
     ) -> Self:
-        """Train on X. A label of None, NaN or "" marks an unlabelled series.
+        """Train on series that fit in memory.
 
-        `marks` gives, under each name, one position for each series, or NaN where it is unmarked.
+        Args:
+            X: The series.
+            y: A label for each series. None, NaN or "" marks an unlabelled one.
+            marks: Under each mark's name, its position in each series' own samples, or NaN where
+                that series is unmarked.
+            progress: Called with the steps done and the steps planned.
         """
         series = Series.parse(X)
         if self.channels is None and series.looks_transposed():
@@ -113,6 +128,8 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         collection = ArrayCollection(series, classes, self.fixed_window)
         marked = None if marks is None else Marks.parse(marks, collection)
         self.fit_collection(collection, progress, marks=marked)
+        if not isinstance(series.values, list):
+            self.n_features_in_ = np.shape(X)[1]
         if len(labels) or self.n_clusters:
             self.classes_ = np.arange(self.n_clusters) if self.n_clusters else labels
         return self._seal()
@@ -129,8 +146,14 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     ) -> Self:
         """Train on series that need not fit in memory.
 
-        Under torch.distributed, every worker calls this and ends with the same model. Bytes that
-        were passed to `save_checkpoint` resume the run when given as `checkpoint`.
+        Under torch.distributed, every worker calls this and ends with the same model.
+
+        Args:
+            collection: The series, read by row range.
+            progress: Called with the steps done and the steps planned.
+            save_checkpoint: Called now and then with the state of the run.
+            checkpoint: Such a state, to resume from.
+            marks: The series that have marks.
         """
         settings, device = self._settings(), choose_device(self.device)
         resumed = Checkpoint.from_bytes(checkpoint) if checkpoint else None
@@ -160,7 +183,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.baseline_ = calibration.baseline(self.aligner_, reader, self._recipe.fit)
         self.history_, self.recipe_ = training.history(), asdict(self._recipe)
         self.provenance_: dict[str, Any] = {}
-        # Where marks are too few to spare any, training also saw those on held-out rows.
+        # With too few marks to hold any out, marked series are trained on even in held-out rows.
         seen = shown.rows[is_held_out(shown.rows, len(collection))].tolist() if shown else []
         self.hold_out_: dict[str, Any] = {"scattered": True, "but": seen}
         self.marks_ = shown.places(self.warps(shown.series)) if shown else {}
@@ -174,11 +197,11 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return aligned if series.has_channel_axis else aligned[:, 0]
 
     def warps(self, X: Any) -> np.ndarray:
-        """gamma (series, T), such that aligned[i](s) = X[i](gamma[i](s))."""
+        """The warps gamma (series, T), such that aligned[i](s) = X[i](gamma[i](s))."""
         return self._map(lambda *batch: self.aligner_.warps(*batch)[0], self._parse(X))[0]
 
     def intermediate_warps(self, X: Any) -> np.ndarray:
-        """γ₁…γ_L (series, block, T): the warp after each block. The last is `warps(X)`."""
+        """The warp after each residual block, as (series, block, T). The last is `warps(X)`."""
         series = self._parse(X)
         n_blocks = len(self.aligner_.network.blocks)
         stages = self._map(lambda x, lengths: self.aligner_.warps(x, lengths, n_blocks)[0], series)
@@ -190,7 +213,12 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self.classes_[index.clip(0)]
 
     def align(self, X: Any, lengths: np.ndarray | None = None) -> Alignment:
-        """All results of one pass. `lengths` spares finding each series' padding."""
+        """Every result of one pass: the aligned series, warps, distances, status and fit.
+
+        Args:
+            X: The series.
+            lengths: Each one's samples before its padding, if known. This saves finding them.
+        """
         series = self._parse(X)
         return Alignment(*self._map(self.aligner_.describe, series, lengths))
 
@@ -204,7 +232,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return dict(zip(self.marks_, found.T.astype(float), strict=True))
 
     def held_out(self, rows: ArrayLike) -> np.ndarray:
-        """Which of these rows of the training collection training did not see."""
+        """Whether each of these rows of the training collection was kept out of training."""
         spared = is_held_out(
             np.asarray(rows), self.n_series_, scattered=self.hold_out_["scattered"]
         )
@@ -254,6 +282,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return several and self._settings().labels_shape_the_loss
 
     def save(self, folder: str | PathLike[str]) -> None:
+        """Write `model.json` and `weights.safetensors` into `folder`."""
         # The device is where the model runs, not part of it.
         settings = {
             name: value for name, value in asdict(self._settings()).items() if name != "device"
@@ -271,6 +300,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
+        """Read a model that `save` wrote, in this release or an earlier one."""
         description, tensors = persistence.read(folder)
         reference = tensors.pop("reference").numpy() if "reference" in tensors else None
         model = cls(**description["settings"], reference=reference)
@@ -287,7 +317,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        """On the CPU, so that a model fitted on a GPU unpickles without one."""
+        """Move the weights to the CPU, so that a model from a GPU unpickles without one."""
         state = dict(super().__getstate__())
         if "aligner_" in state and self.aligner_.device != CPU:
             state["aligner_"] = deepcopy(self.aligner_).cpu()
@@ -301,7 +331,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _seal(self) -> Self:
-        """Fix the fingerprint. It is saved, since stores know their model by it."""
+        """Compute the fingerprint. It is saved, since stores identify their model by it."""
         aligner, window = self.aligner_, self.window_ if self.fixed_window else None
         described = [to_json(self.classes_), asdict(aligner.shape), window, aligner.max_shift]
         content = persistence.serialise(aligner.state_dict()) + json.dumps(described).encode()

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def slope(values: Tensor) -> Tensor:
-    """The change per sample."""
+    """Central differences: the change per sample."""
     return torch.gradient(values, dim=-1)[0]
 
 

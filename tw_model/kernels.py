@@ -1,4 +1,4 @@
-"""The operations that take most of a forward pass, each by the fastest way that its inputs allow.
+"""The operations that take most of a forward pass, each by the fastest route for its inputs.
 
 On the CPU, where no gradient is needed, they run as compiled loops or in oneDNN.
 """

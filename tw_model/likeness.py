@@ -8,12 +8,12 @@ from .kernels import linear
 from .registration.problem import class_means
 
 POINTS = 80
-# Pseudo-series behind each shape's variances, and the least of these.
+# Variances shrink to the pooled one with the weight of this many series, and have a floor.
 PRIOR_SERIES, LEAST_VARIANCE = 5, 0.01
 
 
 class Likeness(nn.Module):
-    """Where series of each shape are active and which way they go there, whatever their height."""
+    """A Gaussian model, for each shape, of the size and sign of the slope over time."""
 
     slopes: Tensor
     nearby: Tensor
@@ -31,7 +31,7 @@ class Likeness(nn.Module):
         self.register_buffer("variances", torch.ones_like(self.means))
 
     def learn(self, aligned: Tensor, shapes: Tensor) -> None:
-        """`aligned` is normalised and has no gaps."""
+        """Fit the means and variances to aligned series that are normalised and have no gaps."""
         features, shapes = self._describe(aligned), shapes.unique(return_inverse=True)[1]
         self.means = class_means(features, shapes)
         squares, sizes = (features - self.means[shapes]).square(), shapes.bincount()[:, None, None]

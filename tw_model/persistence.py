@@ -63,7 +63,7 @@ def read(folder: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]
 
 
 def _upgrade_version_1(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Fill in what version 1 left unsaid. Its network is an `Architecture` with the defaults."""
+    """Add what version 1 did not save. Its network is an `Architecture` with the defaults."""
     settings, classes = description["settings"], description["classes"]
     settings["classify"] = len(classes) > 1 and "reference" not in tensors
     description["classes"] = {"object": classes}

@@ -14,11 +14,11 @@ class Search:
     gentle_evidence: tuple[float, float] = (0.5, 0.1)
     """In the first rounds, the share of its weight that activity gets, and each signed feature."""
     gentle_noise: float = 1 / 3
-    """With more of its power in white noise, a series' activity shows too little to start from."""
+    """Skip those rounds if white noise has more than this share of the power."""
     respacing_rounds: tuple[int, ...] = (3, 5, 7)
     """After these, the states are spread out so that each is visited equally often."""
     n_fitted: int = 640
-    """Series that the states are estimated from."""
+    """The number of series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)
     """The weight of activity, of each slope feature and of each envelope, in the log-likelihood."""
     channel_overlap: float = 0.7
@@ -27,11 +27,11 @@ class Search:
     envelope_reach: float = 1.3
     """In points: the smoothing before slopes are taken, and how far an envelope looks."""
     noise_margin: float = 4.0
-    """Slopes count as flat up to this many times the power of the noise's."""
+    """A slope counts as zero while its power is below this multiple of the noise's."""
     first_blur: float = 0.05
     """The first template is the mean, smoothed over this fraction of the series."""
     stiffest: float = 4.0
-    """How evenly series must advance where they hardly differ in timing. Zero is loosest."""
+    """The limit on how strongly the transitions favour an even pace. At zero they do not."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Refinement:
     """The part of that weight which is left where series differ by white noise alone."""
     slope_precision: float = 2.0
     bend_precision: float = 0.02
-    """The loosest prior on a warp's slopes and their changes. The evidence may tighten it."""
+    """The least precision of the prior on a warp's slope and curvature. The data may raise it."""
     noise_imprint: float = 1 / 32
     """A template whose slope has less than this share of the residuals' power counts as flat."""
     min_slope: float = 0.1
@@ -58,7 +58,7 @@ class Shapes:
 
     fewest: int = 10
     purity: float = 0.95
-    """The share of its series whose nearest neighbour has the same label, and the converse."""
+    """The least share of its series whose nearest neighbour has the same label."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Marking:
     half_share: int = 100
     """This many marked series make up half of each batch."""
     emphasis: float = 3.0
-    """The weight of errors at the marks, beside those wherever the template changes."""
+    """The weight of the error at the marks, relative to that over the template's slopes."""
     least_ridge: float = 1.0
     outlier: float = 4.0
     """The regression clips the teacher's errors at this many times their median."""
@@ -78,13 +78,13 @@ class Marking:
 
 @dataclass(frozen=True)
 class Distortion:
-    """How a new series departs from its source."""
+    """How far an augmented series differs from its source."""
 
     typical_warps: float
     arbitrary_warps: float
-    """Relative to the data's: warps that resemble them, and any smooth ones, for the unusual."""
+    """The strengths, relative to the data's warps, of warps like those and of any smooth ones."""
     shape: float
-    """Relative to the data's residuals: noise, drift and a part of another series' residual."""
+    """The strength, relative to the data's residuals, of added noise, drift and residuals."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Classification:
     cross_entropy: float = 3.0
     synthetic_share: float = 0.3
     sharpness: float = 3.0
-    """Logits per unit of log distance. Much more, and classes chase templates that lag."""
+    """Logits per unit of log distance. Much larger values make training oscillate."""
     movement: float = 0.05
     slopes: float = 0.5
     bends: float = 0.3
@@ -140,11 +140,11 @@ class Optimisation:
     """Fractions of the run in which the rates rise from zero, and fall to it."""
     converged: float = 1.0
     last_steps: int = 400
-    """Once simple series' typical error is below that many samples, the rates fall over these."""
+    """On series of one shape, once the error is below `converged` samples, stop after this many."""
     long_from: int = 256
     """Longer series need a finer fraction of their length: `last_steps` grows with its root."""
     reach: float = 0.03
-    """The furthest that an output of one moves a knot, as a fraction of the series."""
+    """The furthest that a network output of 1 moves a knot, as a fraction of the series."""
 
 
 @dataclass(frozen=True)

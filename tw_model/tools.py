@@ -14,10 +14,19 @@ from .warps import identity, invert
 
 
 def apply_warps(X: Any, warps: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-    """X[i]∘warps[i]: put other signals of the same recordings on the template's time axis.
+    """Put other signals of the same recordings on the template's time axis.
 
-    X takes any layout and sampling rate. Each series spans [0, 1] up to its last observed sample,
-    or over `lengths`; times outside that are NaN.
+    Args:
+        X: The signals, in any layout that the model takes and at any sampling rate.
+        warps: (series, T), as `ResNetTW.warps` gives them.
+        lengths: The samples that each series spans. Default: up to its last observed one.
+
+    Returns:
+        X[i]∘warps[i], which is NaN where a warp leaves [0, 1].
+
+    Example:
+        >>> apply_warps([[0.0, 10.0, 20.0]], [[0, 0.25, 1]])
+        array([[ 0.,  5., 20.]])
     """
     series, gamma = Series.parse(X), np.asarray(warps)
     if gamma.ndim != 2 or len(gamma) != len(series):
@@ -26,9 +35,8 @@ def apply_warps(X: Any, warps: ArrayLike, lengths: ArrayLike | None = None) -> n
         )
 
     def inputs(signal: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        return observed_lengths(signal) if lengths is None else np.asarray(lengths)[rows], gamma[
-            rows
-        ]
+        spans = observed_lengths(signal) if lengths is None else np.asarray(lengths)[rows]
+        return spans, gamma[rows]
 
     (warped,) = map_batches(
         lambda *batch: [prepare.sample(*batch, free_ends=True)], series, inputs, gamma.shape[1], CPU
@@ -37,7 +45,19 @@ def apply_warps(X: Any, warps: ArrayLike, lengths: ArrayLike | None = None) -> n
 
 
 def invert_warps(warps: ArrayLike, length: int | None = None) -> np.ndarray:
-    """gamma⁻¹ at `length` even steps through each series: where each lies in the template."""
+    """Find where in the template each moment of each series lies.
+
+    Args:
+        warps: Strictly increasing warps (..., T).
+        length: The number of evenly spaced moments. Default: T.
+
+    Returns:
+        The inverse warps (..., length), as fractions of the template.
+
+    Example:
+        >>> invert_warps([0, 0.25, 1], length=5).round(2)
+        array([0.  , 0.5 , 0.67, 0.83, 1.  ])
+    """
     gamma = torch.tensor(np.asarray(warps), dtype=torch.float64)
     rows = gamma.flatten(end_dim=-2) if gamma.ndim > 1 else gamma[None]
     if not (rows.diff() > 0).all():

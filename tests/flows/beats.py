@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tw_flows.cli.demo_data import BEATS, generate
+from benchmarks.beats import BEATS, generate
 
 
 def drop(folder, seed, n=40, shape="normal"):

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tw_storage as tw
+from benchmarks.beats import BEATS, generate
 from tests.storage.stores import files_of
-from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.stages.align import align
 from tw_flows.stages.train import train

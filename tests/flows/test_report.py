@@ -9,8 +9,8 @@ from playwright.sync_api import sync_playwright
 from scipy.ndimage import gaussian_filter1d
 
 import tw_storage as tw
+from benchmarks.beats import BEATS, generate
 from tw_flows import report as plots
-from tw_flows.cli.demo_data import BEATS, generate
 from tw_flows.config import AlignConfig, TrainConfig
 from tw_flows.models import load_model
 from tw_flows.report.verdict import judge

@@ -18,13 +18,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tw_model import ResNetTW
 from tw_model.recipe import Recipe
 
-ANY_LENGTH = "Series of any length can be aligned, so there is no fixed number of features."
 NOT_APPLICABLE = {
-    "check_n_features_in": ANY_LENGTH,
-    "check_n_features_in_after_fitting": ANY_LENGTH,
-    "check_transformer_general": ANY_LENGTH,
-    "check_classifiers_train": ANY_LENGTH,
-    "check_supervised_y_no_nan": "NaN marks an unlabelled series.",
+    "check_n_features_in_after_fitting": "It wants fewer columns refused, but they are valid.",
+    "check_transformer_general": "It wants one column fewer refused, but any length is aligned.",
+    "check_classifiers_train": "It wants X.T refused, which is a valid set of longer series.",
+    "check_supervised_y_no_nan": "It wants NaN refused, which marks an unlabelled series.",
 }
 
 

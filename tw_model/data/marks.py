@@ -26,7 +26,7 @@ class Marks:
 
     @classmethod
     def parse(cls, marks: Mapping[str, ArrayLike], collection: Collection) -> Marks | None:
-        """From one position for each series of the collection, under each mark's name."""
+        """Check and gather marks that are given as one position a series, under each name."""
         columns = {str(name): np.asarray(marks[name], dtype=float) for name in marks}
         for name, column in columns.items():
             if column.shape != (len(collection),):
@@ -60,7 +60,7 @@ class Marks:
         return Marks(self.names, self.rows[indices], series, self.positions[indices])
 
     def split(self, n_series: int) -> tuple[Marks, Marks | None]:
-        """Those to train on, and a tenth to measure the error on, if they can be spared."""
+        """The marks to train on, and a held-out tenth if there are enough."""
         spared = is_held_out(self.rows, max(n_series, HOLD_OUT_FROM))
         kept = self.take(~spared)
         if (

@@ -45,11 +45,11 @@ def diagnose(signal: Tensor, limits: Limits | None = None) -> Tensor:
 
 
 def normalise(series: Tensor, balance: Tensor | None = None) -> Tensor:
-    """Each channel at a mean of zero and over its `balance`, then each series at a power of one."""
+    """Centre each channel and divide it by `balance`, then scale each series to unit power."""
     # In the series' own precision: a small float64 signal may sit on a huge offset.
     means, precision = series.mean(2, keepdim=True), torch.finfo(series.dtype)
     centred, units = series - means, 1 if balance is None else balance.to(series.dtype)
-    # To about one first, so that no square overflows or vanishes.
+    # Scale to about 1 first, so that no square overflows or underflows.
     heights = centred.amax(2, keepdim=True).abs_() + precision.eps * means.abs_()
     largest = (heights / units).amax(1, keepdim=True)
     flat = centred.div_((largest * units).clamp_(min=precision.tiny)).flatten(1).float()
@@ -65,7 +65,7 @@ def spread(signal: Tensor) -> Tensor:
 
 
 def channel_balance(spreads: Tensor) -> Tensor:
-    """(channel, 1): each channel's typical `spread`, beside the others of its series."""
+    """(channel, 1): each channel's median `spread`, relative to its series' largest."""
     shares = spreads / spreads.nan_to_num(0).amax(1, keepdim=True)
     return shares.nanmedian(0).values.nan_to_num(1)[:, None]
 

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# Ordinary series are those within this quantile, so a tenth may be wild without moving a limit.
+# Ordinary series are those within this quantile, so a tenth may be outliers without moving a limit.
 ORDINARY = 0.9
 # How many times the ordinary range a value may lie beyond it, or a series be flatter than usual.
 TOO_FAR, TOO_FLAT = 30, 100
 
 
 class Limits(NamedTuple):
-    """For each channel. Series beyond them hold a code such as −9999, or are in other units."""
+    """Bounds for each channel. A series beyond them holds a code like −9999, or other units."""
 
     lowest: Tensor
     highest: Tensor
@@ -26,7 +26,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def around(cls, low: Tensor, high: Tensor) -> Limits:
-        """From the `extremes` of some series."""
+        """The limits around the lowest and highest values of some training series."""
         low, high = (values.double().where(low <= high, torch.nan) for values in (low, high))
         bottom = low.nanquantile(1 - ORDINARY, 0, interpolation="higher")
         top = high.nanquantile(ORDINARY, 0, interpolation="lower")
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
         return cls(bottom.nan_to_num(0) - margin, top.nan_to_num(0) + margin, spread / TOO_FLAT)
 
     def exceeded(self, low: Tensor, high: Tensor) -> Tensor:
-        """Which series, given their `extremes`."""
+        """Which series break the limits, given their lowest and highest values."""
         beyond = ((low < self.lowest) | (high > self.highest)).any(1)
         return beyond | (high - low <= self.least_spread).all(1)
 

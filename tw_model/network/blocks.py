@@ -22,7 +22,7 @@ class ResidualBlock(nn.Module):
         self.read = nn.Linear(channels * points, shape.width)
         self.mix = nn.Linear(shape.width, shape.width)
         self.project = nn.Linear(shape.width, shape.cells + 2 * shape.free_ends)
-        # From a warp's knots to where, between the level's own ends, each of its points is sent.
+        # Maps a warp's knots to the positions at which this level is resampled.
         last, span = shape.length - 1, grid.step * max(1, points - 1)
         times = ((grid.first + grid.step * torch.arange(points)) / last).clamp(max=1)
         locate = basis(shape.cells, times).T.contiguous() * last / span

@@ -25,7 +25,7 @@ class LevelGrid(NamedTuple):
 class Embedding(nn.Module):
     """One level (batch, channel, point) per block: first features, then the signal itself.
 
-    Features survive coarse sampling however narrow a peak is; the signal places it exactly.
+    Features keep a narrow peak visible at coarse resolution, and the raw signal locates it exactly.
     """
 
     skip: Tensor

@@ -29,7 +29,7 @@ class Field(NamedTuple):
 
 
 class PartialWarp(NamedTuple):
-    """What some fields have done so far: a warp with fixed ends, and a shift and stretch of it."""
+    """The warp after some of the blocks: a part with fixed ends, and a shift and stretch."""
 
     bend: Tensor
     ends: Tensor | None
@@ -55,7 +55,7 @@ def advance(partial: PartialWarp | None, field: Field) -> PartialWarp:
 
 
 class Flow(NamedTuple):
-    """What the blocks made of a batch."""
+    """The network's output: each block's velocity field, and the warp after it."""
 
     fields: list[Field]
     warps: list[Tensor]

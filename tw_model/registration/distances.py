@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def all_distances(series: Tensor) -> Tensor:
-    """Between every two of (batch, channel, time), by dynamic programming within a 10% band."""
+    """The elastic distance of each pair in (batch, channel, time), within a 10% band."""
     frames = series.permute(2, 1, 0).contiguous()
     squares = torch.cat(
         [_cheapest(some[..., None], frames[:, :, None]) for some in frames.split(8, 2)]
@@ -28,7 +28,7 @@ def _cheapest(series: Tensor, templates: Tensor) -> Tensor:
     total[radius] = (series[radius] - templates[0]).square().mean(0)
     for i in range(1, length):
         misfit = (series[i : i + width] - templates[i]).square_().mean(1) + outside[i : i + width]
-        # A misfit counts for as long as it lasts in both series, so hurrying saves nothing.
+        # A misfit counts for as long as it lasts in both series, so skipping gains nothing.
         ways = [padded[2 - a :][:width].add(misfit, alpha=(1 + a) / 2) for a in range(3)]
         torch.minimum(ways[0].minimum(ways[1]), ways[2], out=total)
     return total[radius]

@@ -17,10 +17,23 @@ MAX_CELLS = 128
 
 @full_precision()
 def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.ndarray:
-    """gamma, on the samples of `f`, such that g∘gamma matches f whatever their heights.
+    """Find the warp that aligns one series to another, whatever their heights.
 
-    Each is (time,) or (channel, time), of any length and with any gaps. Where either has no shape
-    to match, gamma is the identity.
+    Args:
+        f: The series to match: (time,) or (channel, time), with any gaps.
+        g: The series to warp, of any length.
+        free_ends: Let `g` also shift and stretch as a whole.
+
+    Returns:
+        gamma, on the samples of `f`, such that g∘gamma matches f. If either series is constant or
+        missing, it is the identity.
+
+    Example:
+        >>> import numpy as np
+        >>> time = np.linspace(0, 1, 101)
+        >>> f, g = (np.exp(-(((time - peak) / 0.05) ** 2)) for peak in (0.5, 0.6))
+        >>> round(float(align_pair(f, 3 * g)[50]), 2)
+        0.6
     """
     values = Series.parse([f, g]).padded(slice(2)).astype(float)
     lengths = torch.from_numpy(observed_lengths(values))

@@ -46,7 +46,7 @@ def register(problem: Problem, recipe: Recipe) -> Tensor:
 
 
 def _unlike_noise(problem: Problem, coarse: CoarseWarps) -> float:
-    """The share of what the search leaves between series that is not white noise."""
+    """The share of the residual power after the search that is not white noise."""
     aligned = interpolate(problem.series, expand(coarse.warps, problem.series.shape[2]))
     templates = problem.reference
     if templates is None:
@@ -58,7 +58,7 @@ def _unlike_noise(problem: Problem, coarse: CoarseWarps) -> float:
 
 
 def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) -> Equations:
-    """What the samples, smoothed over `width`, say about each warp."""
+    """The Gauss–Newton equations of each warp, from the series smoothed over `width`."""
     _, n_channels, length = problem.series.shape
     classes, warp = problem.classes, expand(knots, length)
     aligned = interpolate(problem.series, warp)
@@ -75,10 +75,10 @@ def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) ->
         return (blur(power, 2 + 2 * width) + power.mean(1, keepdim=True)) / 2 + 1e-10
 
     noise, roughness = local_power(residual), local_power(slope(residual))
-    # Series line their noise up with the template's, and their mean then keeps that pattern.
+    # Ignore the template's slopes at the level of noise: aligning to them would reinforce them.
     imprint = recipe.refinement.noise_imprint * roughness
     trust = (1 - imprint / blur(change.square(), 2 + width).clamp(min=1e-20)).clamp(min=0)
-    # Smooth residuals say less per sample, and a series that fits badly says less altogether.
+    # Correlated residuals hold less information per sample, and so do series that fit badly.
     span = (noise.mean() / roughness.mean() / 2).clamp(min=1).sqrt()
     misfit = (residual.square() / noise).mean((1, 2)).clamp(min=1)[:, None]
     share = 1 / (span * misfit * n_channels**recipe.search.channel_overlap)
@@ -91,7 +91,7 @@ def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) ->
 
 
 def _unexplained(aligned: Tensor, templates: Tensor, weight: Tensor) -> Tensor:
-    """templates − aligned, at each series' best height and baselines. A warp changes both."""
+    """templates − aligned, after fitting each series' gain and baselines, which warps change."""
     count = weight.sum(2, keepdim=True) + 1e-6
     series, template = (v - (weight * v).sum(2, keepdim=True) / count for v in (aligned, templates))
     shared, own = ((weight * template * v).sum((1, 2), keepdim=True) for v in (series, template))
@@ -99,7 +99,7 @@ def _unexplained(aligned: Tensor, templates: Tensor, weight: Tensor) -> Tensor:
 
 
 def _normal_equations(information: Tensor, weighted: Tensor, cells: int) -> Equations:
-    """Of the least-squares fit of knots to `weighted / information`, both (series, time)."""
+    """The normal equations that fit knots to `weighted / information`, both (series, time)."""
     hats = basis(cells, identity(information.shape[1], information)).double()
     beside = information.double() @ (hats[1:] * hats[:-1]).T
     normal = (information.double() @ hats.square().T).diag_embed()
@@ -130,7 +130,7 @@ class _Solver:
         return limit(self._ordered(knots), self.problem.max_shift).float()
 
     def _ordered(self, knots: Tensor) -> Tensor:
-        """Raising and lowering by halves restores order, and moves only the knots that broke it."""
+        """Make knots increase: the mean of their running maximum and reverse running minimum."""
         excess = knots - self.min_slope * self.line
         if not self.problem.free_ends:
             excess = excess.clamp(0, 1 - self.min_slope)

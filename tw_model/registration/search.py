@@ -20,7 +20,7 @@ from .problem import Problem, class_means, class_sums
 MAX_ADVANCE = 8
 # A point that no state explains costs at most this many nats, and float32 does not underflow.
 MAX_SURPRISE = 30.0
-# Pseudo-series behind each state's variances, and the least of these.
+# Variances shrink to the pooled one with the weight of this many series, and have a floor.
 PRIOR_SERIES, LEAST_VARIANCE = 3, 1e-3
 BATCH = 256
 
@@ -85,7 +85,7 @@ class _Model:
         self.moments = torch.cat([weights, weights * values, weights * values.square()], 1)[:n]
 
     def first_guess(self) -> Tensor:
-        """(point, state): each point is near the state of its own time."""
+        """The posterior (point, state) of no warp: a Gaussian around the diagonal."""
         return (-((self.offsets / (self.recipe.first_blur * self.points)) ** 2) / 2).softmax(1)
 
     def maximise(self, rows: Tensor, posterior: Tensor) -> None:
@@ -98,12 +98,12 @@ class _Model:
             mean[:, :, self.margin : self.margin + self.points] = self.reference
         deviations = (squares - 2 * mean * total + count * mean.square()).clamp(min=0)
         pooled = deviations.sum((0, 2), keepdim=True) / count.sum((0, 2), keepdim=True)
-        # States that few series reach cannot tell their own variance.
+        # A state that few series visit gives a poor estimate of its variance.
         prior = PRIOR_SERIES * count.mean((0, 2), keepdim=True) * len(count) / len(rows)
         variance = (deviations + prior * pooled) / (count + prior) + LEAST_VARIANCE
         constant = -(mean.square() / variance + variance.log()) / 2
         self.coefficients = torch.cat([constant, mean / variance, -0.5 / variance], 1)
-        # Short series are coarsely sampled. Trusted as much, they would be bent to one shape.
+        # Short series are coarsely sampled. At full weight, they would be forced into one shape.
         self.coefficients *= self.points / self.recipe.points
 
         moved = (posterior * self.offsets).sum(2)
@@ -116,7 +116,7 @@ class _Model:
         self.coefficients *= max(1, step_variance / 2)
 
     def soften(self) -> None:
-        """Go mostly by activity, or a wave and its inverted form settle in different states."""
+        """Weigh signed features less, so that a wave and its inverted form share a state."""
         by_feature = self.coefficients.unflatten(1, (3, -1))
         by_feature[:, :, 0] *= self.recipe.gentle_evidence[0]
         by_feature[:, :, 1:] *= self.recipe.gentle_evidence[1]
@@ -138,12 +138,12 @@ class _Model:
         mean = posterior @ self.states
         variance = (posterior @ self.states.square() - mean.square()).clamp(min=0)
         warps = inverse((mean / (self.points - 1)).cummax(1).values.lerp(times, 0.01))
-        # No warp is known more closely than the states lie.
+        # The spacing of the states limits the precision.
         precision = self.points**2 / (compose(variance, warps) + 0.1)
         return CoarseWarps(warps, precision * (warps == warps.clamp(0, 1)))
 
     def _transitions(self) -> Tensor:
-        """Conway–Maxwell–Poisson advances of mean one: from geometric to nearly always one."""
+        """The states advanced per point follow a Conway–Maxwell–Poisson law with a mean of one."""
         advances = torch.arange(MAX_ADVANCE + 1.0)
         tilts = torch.linspace(-1, 2, 301)[:, None]
         candidates = (tilts * advances - self.stiffness * (advances + 1).lgamma()).softmax(1)

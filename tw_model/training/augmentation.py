@@ -77,7 +77,7 @@ class Augmenter(nn.Module):
         return Examples(self._scaled(series), observed, real.classes, invert(warps, real.warps))
 
     def _synthetic(self, n: int, templates: Tensor) -> Examples:
-        """From a template alone to a whole aligned series, under new warps and fresh noise."""
+        """Templates plus a random share of a real residual, under new warps and fresh noise."""
         source = self._bank_rows(n)
         classes, share = self.classes[source], self._uniform(n, 1, 1).sqrt()
         warps = self._warps(n, self.recipe.synthetic, self.class_codes[classes])
@@ -93,7 +93,7 @@ class Augmenter(nn.Module):
     def _warps(self, n: int, distortion: Distortion, mean: Tensor | float = 0) -> Tensor:
         typical = self._normal(n, BANK_SIZE) @ self.deviations / BANK_SIZE**0.5
         typical *= 0.5 + self._uniform(n, 1)
-        # From nearly a single bend to many, and from none at all to twice the typical strength.
+        # Random smooth warps, of varying roughness and up to twice the typical strength.
         frequency = torch.arange(1, len(self.slope_waves) + 1, device=typical.device)
         power = F.normalize(frequency ** -(0.5 + 1.5 * self._uniform(n, 1)))
         bends = (self._normal(*power.shape) * power) @ self.slope_waves

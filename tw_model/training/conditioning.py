@@ -12,9 +12,9 @@ from ..network.blocks import Network
 from ..network.velocity import Flow
 from ..warps import cosines
 
-# Where the sigmoid rests: slopes can then grow about as far as they can shrink.
+# The initial logit, from which slopes can grow about as far as they can shrink.
 RESTING_LOGIT = -1.5
-# Between outputs that are slopes (0), whose errors add up, and displacements (1), which are rough.
+# At 0 the outputs act as slopes, whose errors accumulate; at 1 as displacements, which are rough.
 ROUGHNESS = 0.25
 # Inputs that vary less than this, in standard deviations of the series, are not amplified further.
 MIN_SPREAD = 0.02
@@ -32,7 +32,7 @@ class Conditioned(nn.Module):
         reach: float,
         generator: torch.Generator,
     ) -> None:
-        """An output of one moves knots by one point of the block's level, or at most by `reach`."""
+        """Initialise so that an output of 1 moves knots by one input point, at most by `reach`."""
         super().__init__()
         self.network, shape = network, network.shape
         if network.embedding.mixing is not None:
@@ -77,7 +77,7 @@ class _Coordinates(nn.Module):
         centre = level.mean(0)
         power = (level - centre).square().mean((0, 2))
         if index < len(shape.pooling):
-            # A filter that is quiet at first may not stay so.
+            # Limit the gain of a filter that starts out quiet, since training may change that.
             power += power.mean()
         gain = power.sqrt().clamp(min=MIN_SPREAD).reciprocal()[:, None].expand_as(centre)
         if index < len(shape.pooling):

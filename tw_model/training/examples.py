@@ -50,15 +50,15 @@ class Examples(NamedTuple):
         return Examples(*(part.to(device) for part in self))
 
 
-class Urn(NamedTuple):
+class Sampler(NamedTuple):
     """Examples to draw at random."""
 
     examples: Examples
     cumulative_odds: Tensor
 
     @classmethod
-    def of(cls, examples: Examples, n_marked: int, half_share: int) -> Urn:
-        """Rare classes come up more often than their share, and so do the first `n_marked`."""
+    def of(cls, examples: Examples, n_marked: int, half_share: int) -> Sampler:
+        """Oversample rare classes, and the first `n_marked` examples."""
         odds = (examples.classes + 1).bincount()[examples.classes + 1].double().rsqrt()
         odds[:n_marked] *= max(1, (len(odds) - n_marked) / half_share)
         cumulative = odds.cumsum(0)
@@ -68,8 +68,8 @@ class Urn(NamedTuple):
         chance = torch.rand(n, generator=generator, device=self.cumulative_odds.device)
         return self.examples.take(torch.searchsorted(self.cumulative_odds, chance))
 
-    def to(self, device: torch.device) -> Urn:
-        return Urn(self.examples.to(device), self.cumulative_odds.to(device))
+    def to(self, device: torch.device) -> Sampler:
+        return Sampler(self.examples.to(device), self.cumulative_odds.to(device))
 
 
 def draw(reader: BlockReader, size: int, seed: int) -> tuple[list[RowBlock], Limits]:

@@ -45,14 +45,14 @@ class Timing(nn.Module):
     def _error(self, warps: Tensor, known: Examples) -> Tensor:
         """For each series, how far `warps` (block, series, knot) are from known, in log samples."""
         recipe, templates = self.recipe.timing, self.templates
-        # Timing can be told only where the template changes.
+        # Weigh errors by the template's slope: where it is flat, the timing is undetermined.
         change = slope(templates.values).norm(dim=1)
         salience = (
             F.normalize(compose(change, self.axes @ templates.expansion), p=1) + self.emphasis
         )
         offsets = (warps - extend(known.warps, self.axes[known.classes])) @ templates.expansion
         samples = (offsets.abs() * salience[known.classes]).sum(2) * change.shape[1] + recipe.floor
-        # The log refines the typical series; the log of the mean goes after the rare failure.
+        # The mean of logs sharpens typical warps, and the log of the mean penalises rare failures.
         mean = _global_mean(samples.detach())[:, None]
         by_block = (samples.log() + mean.log() + samples / mean - 1) / 2
         return by_block[-1] + recipe.early_blocks * by_block[:-1].mean(0)
@@ -79,7 +79,7 @@ class Classification(Timing):
         aligned, weight = templates.warp(batch.series[measured], batch.observed[measured], knots)
         classes = templates.assign(aligned[:n], weight[:n], batch.classes[:n])
         misfit = self._misfit(aligned, weight, knots, classes.repeat(2))
-        # Logarithms free each term of scale; the floor bounds their reward for a perfect fit.
+        # Logarithms make each term scale-free, and the floor bounds them at a perfect fit.
         floor = 0.05 * _global_mean(misfit[:n].detach()) + 1e-8
         confusion = self._confusion(batch, flow.warps[-1], floor)
 
@@ -95,14 +95,14 @@ class Classification(Timing):
         return _global_share(loss)
 
     def _misfit(self, aligned: Tensor, weight: Tensor, knots: Tensor, classes: Tensor) -> Tensor:
-        """The mean square in each series' own time, where squeezing a peak away gains nothing."""
+        """The mean squared error in each series' own time, where pinching a peak gains nothing."""
         steps = (knots @ self.templates.expansion).diff()
         mass = weight * (F.pad(steps, (1, 0)) + F.pad(steps, (0, 1)))[:, None]
         squares = mass * (aligned - self.templates.values[classes]).square()
         return squares.sum((1, 2)) / mass.sum((1, 2)).clamp(min=1e-3)
 
     def _prior(self, warps: Tensor) -> Tensor:
-        """Small, smooth warps. Series that hardly differ in timing are held hardest in place."""
+        """A penalty on large or rough warps. It is strongest where the data's own are small."""
         recipe = self.recipe.classification
         offsets = (warps - identity(warps.shape[1], warps)) / self.movement
         log_slopes = (warps.diff() * (warps.shape[1] - 1)).log()
@@ -155,7 +155,7 @@ def _global_share(values: Tensor) -> Tensor:
 
 
 def _global_mean(values: Tensor) -> Tensor:
-    """Along the last axis, over all workers."""
+    """The mean along the last axis, over all workers."""
     total = values.sum(-1)
     total, count = sum_over_workers(torch.stack([total, torch.full_like(total, values.shape[-1])]))
     return total / count

@@ -34,7 +34,7 @@ def plainly_different(aligned: Tensor, labels: Tensor, recipe: Shapes) -> Tensor
 
 
 def cluster(series: Tensor, n_clusters: int, seed: int) -> Tensor:
-    """Cut the graph of the first series' elastic neighbours into parts. Later series get -1."""
+    """Spectral clustering of the first series under an elastic distance. Later ones get -1."""
     some = series[: max(N_CLUSTERED, 2 * n_clusters)]
     if len(some) <= n_clusters:
         raise ValueError(

@@ -109,7 +109,7 @@ def prepare_start(
             aligner.rebuild(aligner.shape.widened())
         elif len(targets.templates) == 1:
             aligner.rebuild(aligner.shape.narrowed())
-    # The optimiser's own jitter must not unsettle series that hardly need to move.
+    # Scale the outputs to the data's warps, or the optimiser's noise would move aligned series.
     reach = min(recipe.optimisation.reach, targets.movement / 4)
     network = Conditioned(aligner.network, taught.series, targets.templates, reach, generator)
     return Start(aligner, network, targets, pool, clustered, identity)

@@ -10,7 +10,7 @@ from ..recipe import Recipe
 from . import parallel
 from .augmentation import BANK_SIZE, Augmenter
 from .conditioning import Conditioned
-from .examples import Examples, Urn
+from .examples import Examples, Sampler
 from .objectives import Classification, Paper, Timing
 from .optimiser import Optimiser
 from .teacher import Targets
@@ -20,7 +20,7 @@ SAMPLES_PER_THREAD = 2**16
 
 @contextmanager
 def _threads_for(samples: int) -> Iterator[None]:
-    """Threads only wait for each other on a small batch: ten times as long on a busy machine."""
+    """Use few threads on a small batch: on a busy machine, more can be ten times slower."""
     available = torch.get_num_threads()
     torch.set_num_threads(max(1, min(available, samples // SAMPLES_PER_THREAD)))
     try:
@@ -33,7 +33,7 @@ def _threads_for(samples: int) -> Iterator[None]:
 def loss_and_gradient(
     network: nn.Module, objective: nn.Module, batch: Examples
 ) -> tuple[Tensor, Tensor]:
-    """Those of the global batch, of which `batch` is this worker's part."""
+    """The loss and flat gradient of the global batch, of which `batch` is this worker's part."""
     loss = objective(batch, network(batch.series))
     gradients = torch.autograd.grad(loss, list(network.parameters()))
     flat = torch.cat([loss.detach().view(1), *(gradient.flatten() for gradient in gradients)])
@@ -42,7 +42,7 @@ def loss_and_gradient(
 
 
 class Trainer(nn.Module):
-    """Its state_dict is a checkpoint. A step has fixed shapes and never waits for the device."""
+    """All state of a run. A step has fixed shapes and never synchronises with the device."""
 
     steps: Tensor
     done: Tensor
@@ -72,7 +72,7 @@ class Trainer(nn.Module):
         ).augmentation
         self.augmenter = Augmenter(shape, targets.examples.series, n_classes, augmentation)
         self.taught, self.pool = (
-            Urn.of(examples, targets.n_marked, recipe.marking.half_share)
+            Sampler.of(examples, targets.n_marked, recipe.marking.half_share)
             for examples in (targets.examples, pool)
         )
         # In the state, so that a run keeps its schedule when it resumes on other workers.
@@ -109,7 +109,7 @@ class Trainer(nn.Module):
 
     @torch.no_grad()
     def _survey(self) -> None:
-        """Show the augmenter how real series vary, as the teacher or the network aligns them."""
+        """Refresh the augmenter's sample of real warps and residuals."""
         objective, templates = self.objective, self.objective.templates
         handover = self.recipe.classification.taught * self.steps
         if isinstance(objective, Classification) and self.done >= handover:

@@ -18,14 +18,14 @@ from .shapes import plainly_different
 
 
 class Targets(NamedTuple):
-    """Series with their warps onto one template for each class."""
+    """What the network is trained to reproduce: series with their warps onto class templates."""
 
     examples: Examples
     templates: Tensor
     axes: Tensor
     """(class, knot): the warp from the model's one time axis to each template's."""
     n_marked: int = 0
-    """The first examples have marks."""
+    """How many of the first examples have marks."""
     places: Tensor = torch.empty(0)
     """Where on the model's time axis the marks lie."""
 
@@ -95,7 +95,7 @@ def _means(examples: Examples, n_classes: int) -> Tensor:
 
 
 def _channel_weights(series: Tensor) -> Tensor:
-    """One, but less for an idle sensor, whose white noise scaling has made as loud as any."""
+    """1 for each channel, but less for an idle sensor whose noise normalising has amplified."""
     centred = series - series.mean(2, keepdim=True)
     lagged = (centred[..., 1:] * centred[..., :-1]).mean((0, 2))
     persistence = (lagged / centred.square().mean((0, 2)).clamp(min=1e-12)).clamp(min=0.01)

@@ -1,38 +1,51 @@
-"""The demo's data: two kinds of heartbeat."""
+"""The demo's data: heartbeats of subjects who differ in height, baseline, shape and timing."""
 
 from pathlib import Path
 
 import numpy as np
 
 LENGTH = 128
-BEATS = {
-    # Each wave is (time, width, height).
-    "normal": [(0.2, 0.03, 0.25), (0.42, 0.012, 1.0), (0.46, 0.012, -0.3), (0.72, 0.05, 0.4)],
-    "inverted": [(0.2, 0.03, 0.25), (0.42, 0.02, 0.7), (0.49, 0.02, -0.5), (0.74, 0.04, -0.35)],
-}
+MOST_SUBJECTS, FEWEST_BEATS = 200, 5
+# The P, Q, R, S and T waves: their times and widths as fractions of a beat, and their heights.
+TIMES = np.array([0.17, 0.335, 0.37, 0.405, 0.66])
+WIDTHS = np.array([0.028, 0.012, 0.013, 0.013, 0.05])
+HEIGHTS = np.array([0.16, -0.1, 1.0, -0.25, 0.33])
+T_WAVE_DELAYS = {"control": 0.0, "long QT": 0.06}
 
 
-def generate(waves: list[tuple[float, float, float]], n: int, seed: int) -> np.ndarray:
-    """Noisy copies (series, time) of one shape, each at its own varying speed."""
+def heartbeats(n: int, t_wave_delay: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """`n` beats (series, time) of one cohort, and the number of each one's subject."""
     random = np.random.default_rng(seed)
-    harmonics = np.arange(1, 5)[:, None]
-    swings = np.cos(np.pi * harmonics * np.linspace(0, 1, LENGTH)) / harmonics
-    time = np.exp(random.normal(0, 0.25, (n, len(swings))) @ swings).cumsum(1)
-    time = (time - time[:, :1]) / (time[:, -1:] - time[:, :1])
-    series = random.normal(0, 0.02, time.shape)
-    for centre, width, height in waves:
-        series += random.normal(height, 0.05, (n, 1)) * np.exp(
-            -(((time - centre) / width) ** 2) / 2
-        )
-    return series.astype(np.float32)
+    n_subjects = np.clip(n // FEWEST_BEATS, 1, MOST_SUBJECTS)
+    subject = np.arange(n) * n_subjects // n
+
+    def by_subject(spread: float, size: int) -> np.ndarray:
+        return random.normal(0, spread, (n_subjects, size))[subject]
+
+    heights = HEIGHTS * np.exp(by_subject(0.25, 1) + by_subject(0.3, len(HEIGHTS)))
+    heights[subject % 8 == 7, -1] *= -1  # Some T waves are inverted.
+    widths = WIDTHS * np.exp(by_subject(0.12, len(WIDTHS)))
+    times = TIMES + t_wave_delay * (np.arange(len(TIMES)) == len(TIMES) - 1)
+
+    # Each subject has a pace of their own, and each beat departs from it a little.
+    harmonics, clock = np.arange(1, 5)[:, None], np.linspace(0, 1, LENGTH)
+    swings = by_subject(0.17, len(harmonics)) + random.normal(0, 0.08, (n, len(harmonics)))
+    phase = np.exp(swings @ (np.cos(np.pi * harmonics * clock) / harmonics)).cumsum(1)
+    phase = (phase - phase[:, :1]) / (phase[:, -1:] - phase[:, :1])
+
+    beats = by_subject(0.05, 1) + random.normal(0, 0.03, (n, 1)) * clock
+    for time, width, height in zip(times, widths.T, heights.T, strict=True):
+        beats += height[:, None] * np.exp(-(((phase - time) / width[:, None]) ** 2) / 2)
+    return (beats + random.normal(0, 0.012, beats.shape)).astype(np.float32), subject
 
 
 def write_inputs(folder: Path, n_series: int) -> None:
-    """One file for each label, in a folder of that name. Files from an earlier run are kept."""
-    for seed, (label, waves) in enumerate(BEATS.items()):
-        file = folder / label / "beats.npy"
+    """Write one file for each cohort, in a folder of its name. Files that exist are kept."""
+    for seed, (cohort, delay) in enumerate(T_WAVE_DELAYS.items()):
+        file = folder / cohort / "beats.npz"
         if not file.exists():
+            beats, subject = heartbeats(n_series // len(T_WAVE_DELAYS), delay, seed)
             file.parent.mkdir(parents=True, exist_ok=True)
-            draft = file.with_name(".draft.npy")
-            np.save(draft, generate(waves, n_series // len(BEATS), seed))
+            draft = file.with_name(".draft.npz")
+            np.savez(draft, signal=beats, subject=subject + seed * MOST_SUBJECTS)
             draft.rename(file)
