@@ -1,1 +1,1 @@
-"""A pipeline's folder over time: its releases, drift, and which model is the better."""
+"""Manage a pipeline's folder over time: releases, drift, and promotion of retrained models."""

@@ -13,7 +13,7 @@ from ..models import load_model
 SCORES = {"amplitude_distance": "shape", "phase_distance": "timing"}
 FEWEST_SERIES, MOST_SERIES = 20, 200_000
 ORDINARY_SHARE = 0.05
-"""At most this share of the baseline is past its own fence."""
+"""The largest share of baseline series that can exceed the outlier threshold, `fence`."""
 DRIFT_SHARE = 0.1
 FALSE_ALARM_RATE = 1e-3
 
@@ -22,11 +22,11 @@ FALSE_ALARM_RATE = 1e-3
 class Drift:
     n_series: int
     unusual: Mapping[str, int]
-    """How many series are past the fence, in shape and in timing."""
+    """How many series exceed the outlier threshold, in shape and in timing."""
 
     @property
     def found(self) -> bool:
-        """Enough series are unusual to matter, and too many to be chance."""
+        """Whether enough series are unusual to matter, and too many to be chance."""
         most = max(self.unusual.values())
         chance = bdtrc(most - 1, self.n_series, ORDINARY_SHARE)
         return bool(most >= DRIFT_SHARE * self.n_series and chance < FALSE_ALARM_RATE)
@@ -43,7 +43,7 @@ class Drift:
 def measure_drift(aligned: str, model: str, new_rows: range) -> Drift:
     """Compare the new rows' distances with those that the model saw in training."""
     baseline = load_model(model).baseline_
-    # A trickle of series is judged together with those just before it.
+    # If there are too few new series to judge, include those just before them.
     size = np.clip(len(new_rows), FEWEST_SERIES, MOST_SERIES)
     rows = slice(max(0, new_rows.stop - size), new_rows.stop - 1)
     latest = open_aligned(aligned, chunks=None).sel(series=rows)
@@ -55,7 +55,7 @@ def measure_drift(aligned: str, model: str, new_rows: range) -> Drift:
 
 
 def fence(percentiles: Sequence[float]) -> float:
-    """As far past the 95th percentile as that is past the median.
+    """The outlier threshold: the 95th percentile plus its distance from the median.
 
     The margin allows for a baseline from a few training series, which fit better than unseen ones.
     """

@@ -9,7 +9,7 @@ import tw_model
 from tw_storage import InputError, SeriesBatch, SeriesStore
 
 BLOCKS, BLOCK_ROWS = 40, 250
-"""The sample that both models are judged on is drawn from this many places across the store."""
+"""Both models are judged on this many blocks of this many rows, spread across the store."""
 FEWEST_SERIES = 30
 SMALLEST_GAIN = 0.02
 
@@ -23,7 +23,7 @@ class Contest:
 
     @property
     def won(self) -> bool:
-        """The candidate's gain is large enough to matter, and over twice its standard error."""
+        """Whether the candidate's gain is large enough to matter, and over two standard errors."""
         gain = self.current - self.candidate
         standard_error = gain.std(ddof=1) / np.sqrt(len(gain))
         return bool(gain.mean() > max(SMALLEST_GAIN * self.current.mean(), 2 * standard_error))
@@ -42,7 +42,7 @@ def compare(current: tw_model.ResNetTW, candidate: tw_model.ResNetTW, series: st
     for rows in _sample(store, len(store)):
         numbers = np.arange(rows.start, rows.stop)
         unseen = candidate.held_out(numbers)
-        # A model of format 1 held out other rows. Having seen these is only to its advantage.
+        # A format 1 model held out other rows. It may have seen these, which only favours it.
         if current.hold_out_["scattered"]:
             unseen &= current.held_out(numbers)
         if unseen.any():
@@ -59,7 +59,7 @@ def compare(current: tw_model.ResNetTW, candidate: tw_model.ResNetTW, series: st
 
 
 def familiar(model: tw_model.ResNetTW, series: str) -> list[np.ndarray]:
-    """Some of the series that `model` was trained on: its warps mean little for a new shape."""
+    """A sample of the series that `model` was trained on. Its warps of new shapes mean little."""
     store = SeriesStore(series)
     batches = map(store.read, _sample(store, min(model.n_series_, len(store))))
     return [x[:, :n] for b in batches for x, n in zip(b.signal, b.length, strict=True) if n]
@@ -90,7 +90,7 @@ def _errors(
 
 
 def _misfit(observed: np.ndarray, expected: np.ndarray) -> float:
-    """At the best height and baselines, or a model that took height for timing would win."""
+    """The RMS error after fitting gain and offsets, so warping to match height cannot win."""
     missing = np.isnan(observed + expected)
     both = (np.ma.array(curves, mask=missing) for curves in (observed, expected))
     series, template = (curves - curves.mean(1, keepdims=True) for curves in both)

@@ -26,7 +26,7 @@ from ..display.progress import progress_bar
 FIRST = Release(model="model", aligned="aligned.zarr")
 SERIES, REPORT = "series.zarr", "report.html"
 REPORT_SIGNATURE = b'<meta name="generator" content="resnet-tw">'
-"""Near the start of every report. Any other page is the user's."""
+"""A tag near the start of every report. A page without it is the user's, and is left alone."""
 _GENERATION = re.compile(r"aligned(|-[0-9a-f]{8})\.zarr")
 
 
@@ -54,18 +54,18 @@ class Workspace:
         return f"{self.folder}/{REPORT}"
 
     def make_current(self) -> None:
-        """Point to this release. Another that was current remains, as the previous one."""
+        """Make this release the current one. The one that it replaces is kept as the previous."""
         pointer = Pointer.read(self.folder)
         if pointer is None or pointer.current != self.release:
             Pointer(self.release, pointer.current if pointer else None).write(self.folder)
 
     def erase_removed(self) -> None:
-        """From every aligned store, also those of earlier models, which no run aligns."""
+        """Erase removed series from every aligned store, including those of earlier models."""
         if Snapshot.find(open_folder(self.series), "series") is not None:
             follow_removals(SeriesStore(self.series))
 
     def keep_earlier(self, count: int | None) -> None:
-        """Delete all but the `count` releases that were current last, before the one that is."""
+        """Delete old releases, keeping the current one and the `count` most recent before it."""
         pointer, folder = Pointer.read(self.folder), open_folder(self.folder)
         if count is None or pointer is None:
             return
@@ -73,17 +73,17 @@ class Workspace:
         releases = {Release(f"model{tag}", f"aligned{tag}.zarr") for tag in tags}
 
         def age(release: Release) -> tuple[bool, int, str]:
-            # A store stops growing when its model is replaced.
+            # A store stops growing when its model is replaced, so a smaller one is older.
             store = Snapshot.find(open_folder(f"{folder}/{release.aligned}"), "aligned")
             return release != pointer.previous, -len(store or ()), release.model
 
         for release in sorted(releases - {pointer.current}, key=age)[count:]:
-            # The store's root goes first, so that a kill leaves none that seems whole.
+            # Delete the store's root first, so that a crash cannot leave a store that seems whole.
             for key in (f"{release.aligned}/{ROOT}", release.model, release.aligned):
                 folder.remove(key)
 
     def report_is_stale(self) -> bool:
-        """Judged by the files, so that a run that died before its report is made up for."""
+        """Whether the report is missing or older than the results, as after a crashed run."""
         fs, root = reach(self.folder)
         sources = (f"{self.release.aligned}/zarr.json", POINTER_FILE)
         try:
@@ -95,7 +95,7 @@ class Workspace:
 
 @contextmanager
 def occupy(folder: str) -> Iterator[Workspace]:
-    """The current release, once no other run is using the folder."""
+    """Lock the folder, waiting for any other run, and yield its current release."""
     folder = folder.rstrip("/")
     with ExitStack() as stack:
         while not _try_lock(stack, f"{folder}/{RUN_LOCK}"):

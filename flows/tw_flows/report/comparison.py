@@ -19,10 +19,10 @@ MOST_PAIRS = 6
 
 _MOST_CHANNELS = 3
 _MOST_STRETCHES = 4
-"""Of each aspect."""
+"""How many stretches are listed for each aspect: amplitude, timing and duration."""
 
 _Plot = tuple[str, partial, list[np.ndarray]]
-"""A title, what draws on the axes, and the curves that must be in view."""
+"""A title, a function that draws on the axes, and the curves that must be in view."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Pair:
     title: str
     panels: list[list[Panel]]
     stretches: pd.DataFrame
-    """The clearest of them, with times in `unit` and delays in per cent."""
+    """The stretches with the largest effects, with times in `unit` and delays in per cent."""
     n_stretches: int
     unit: str
 
@@ -71,7 +71,7 @@ class Section:
 
 
 def section(ds: xr.Dataset, by: str | None, unit: str | None) -> Section | None:
-    """The comparison that was asked for, or else one of the labels, if they are a few."""
+    """The comparison by the column `by`, or by default that of the labels if there are few."""
     if by is not None:
         return Section(by, found=compare(ds, by, unit=unit))
     n_groups = ds.sizes["group"]
@@ -84,7 +84,23 @@ def section(ds: xr.Dataset, by: str | None, unit: str | None) -> Section | None:
 
 
 def plot_comparison(found: xr.Dataset) -> Figure:
-    """A result of `tw_storage.compare`: for each pair, the two means above their difference."""
+    """Plot a comparison of groups: each pair's two means, above their difference and its band.
+
+    It shows the six pairs that differ most clearly. Each has a column for each of the three
+    channels that differ most in amplitude, and one for timing. Significant stretches are shaded.
+
+    Args:
+        found: A result of `tw_storage.compare`.
+
+    Returns:
+        A new figure, which pyplot does not manage.
+
+    Example:
+        >>> from tw_flows.report import plot_comparison
+        >>> from tw_storage import compare, open_aligned
+        >>> found = compare(open_aligned("results/aligned.zarr"), "label")
+        >>> figure = plot_comparison(found)
+    """
     pairs = [found.isel(pair=at) for at in _clearest_pairs(found)]
     n_columns = min(found.sizes["channel"], _MOST_CHANNELS) + 1
     figure = Figure((3.8 * n_columns, 4.8 * len(pairs)), layout="constrained")

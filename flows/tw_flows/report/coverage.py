@@ -1,4 +1,4 @@
-"""How many series the model can vouch for, among all and among those that came after training."""
+"""Count the series that fit the model, and those that are out of its range."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class FitCounts:
 
     @property
     def is_misfit(self) -> bool:
-        """Too few fit to trust the rest, and too few for it to be chance."""
+        """Whether so few series fit that the alignment is untrustworthy, and not by chance."""
         if self.n_fit is None or self.n_fit >= _LEAST_FIT * self.n_warped:
             return False
         return bool(bdtr(self.n_fit, self.n_warped, _ORDINARY_FIT) < _FALSE_ALARM_RATE)

@@ -37,7 +37,7 @@ class Group:
     stored: xr.Dataset
     """The group's stored average, spread, timing and counts."""
     before: np.ndarray
-    """A sample (series, channel, time), from the earliest series to the latest."""
+    """A sample of unaligned series, (series, channel, time), sorted by mean delay."""
     after: np.ndarray
     warp: np.ndarray
     scale: np.ndarray
@@ -55,13 +55,13 @@ class Group:
         return np.ma.masked_invalid(self.before).mean(axis=0, dtype=float).filled(np.nan)
 
     def liveliest_channels(self, count: int) -> list[int]:
-        """Those whose average varies most for their scale, in the store's order."""
+        """The `count` channels whose average varies most for their scale, in store order."""
         variation = np.ma.masked_invalid(self.stored.average.values).std(axis=1) / self.scale
         return sorted(np.argsort(-variation.filled(0), kind="stable")[:count])
 
 
 def sample_groups(ds: xr.Dataset, stored: xr.Dataset, most: int) -> Iterator[Group]:
-    """The `most` largest groups, by name. `stored` holds the averages of all."""
+    """Sample the `most` largest groups, in order of name. `stored` holds all groups' averages."""
     stored = stored.isel(group=np.argsort(-stored.n_series.values, kind="stable")[:most])
     names = stored.group.values[natural_order(stored.group.values)]
     share = rows_within(ds.aligned, _SAMPLE_VALUES) // max(len(names), 1)
@@ -86,7 +86,7 @@ def group_panels(
         before, after = group.before[:, channel], group.after[:, channel]
         average, spread = group.stored.average.values[channel], group.stored.spread.values[channel]
         plain, level = naive[channel], levels(before)
-        # Baselines that differ by more than the waves are high would hide them.
+        # Subtract baselines that differ by more than the waves' height, or they hide the waves.
         if levelled := level.std() > 2 * np.ma.masked_invalid(before).std(axis=1).mean():
             before, after = before - level, after - level
             average, plain = average - levels(average), plain - levels(plain)
@@ -150,7 +150,22 @@ def _all_channels(group: Group, easel: Easel) -> list[Panel]:
 
 
 def plot_before_after(aligned: str | os.PathLike[str]) -> Figure:
-    """Up to four of a store's groups: before, after, and the two averages."""
+    """Plot the four largest groups of an aligned store, before and after alignment.
+
+    Each group has a row: a sample of its series before alignment, the same series after, and the
+    aligned average beside the naive one. The row shows the channel whose average varies most.
+
+    Args:
+        aligned: The path or URL of an aligned store.
+
+    Returns:
+        A new figure, which pyplot does not manage.
+
+    Example:
+        >>> from tw_flows.report import plot_before_after
+        >>> figure = plot_before_after("results/aligned.zarr")
+        >>> figure.savefig("before_after.png")
+    """
     ds = open_aligned(aligned, chunks=None)
     groups = list(sample_groups(ds, stored_average(ds), most=4))
     figure = Figure((11, 0.5 + 2.2 * len(groups)), layout="constrained")

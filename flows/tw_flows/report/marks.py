@@ -19,7 +19,7 @@ class MarkTable:
     """The name, the place on the template, the mean time there, and the error in samples."""
     unit: str
     sample: float | None
-    """How long a typical sample is. None where times count samples."""
+    """The typical time between samples, in `unit`. None if times are sample numbers."""
 
 
 def mark_table(

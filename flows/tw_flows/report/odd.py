@@ -1,4 +1,4 @@
-"""The oddest series, and what is odd about each."""
+"""The report's outliers, and what is unusual about each."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -29,10 +29,10 @@ class Ranking:
     kind: OutlierKind
     rows: pd.DataFrame
     unit: str
-    """Of `odd_by`, for timing."""
+    """The unit of the column `odd_by` in a ranking by timing."""
     panels: list[Panel]
     one_per: str | None
-    """The column of individuals, if each is listed only once."""
+    """The column that identifies subjects, if each is listed only once."""
 
 
 def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: OutlierKind, easel: Easel) -> Ranking:
@@ -63,7 +63,7 @@ def ranking(ds: xr.Dataset, averages: xr.Dataset, kind: OutlierKind, easel: Ease
 
 
 def _oddest(ds: xr.Dataset, kind: OutlierKind) -> tuple[xr.Dataset, str | None]:
-    """Where there are many individuals, one odd patient's beats must not fill the list."""
+    """The top outliers, and the subject column if there are enough subjects to list each once."""
     if (individual := likely_unit(ds)) != "series_id":
         odd = outliers(ds, kind, count=_LISTED, one_per=individual)
         if odd.sizes["series"] == _LISTED:
@@ -73,7 +73,7 @@ def _oddest(ds: xr.Dataset, kind: OutlierKind) -> tuple[xr.Dataset, str | None]:
 
 def _shape_panel(aligned: xr.DataArray, row: Any, group: xr.Dataset, easel: Easel) -> Panel:
     """A series against its group, in the channel where it is oddest."""
-    # A name may hold the comma that separates names, so the longest that matches is the first.
+    # Channel names may contain commas, so take the longest name that starts the list.
     leading = (
         name for name in group.channel.values if f"{row.odd_channels}, ".startswith(f"{name}, ")
     )

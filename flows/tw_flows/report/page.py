@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _ROOMY_ROWS = 12
 """Up to this many rows of panels are drawn large."""
 _OPEN_GROUPS = 4
-"""Past that, the page shows so many groups, and the others on a click."""
+"""With more groups than that, this many are expanded and the others open on a click."""
 _MOST_CHANNELS = 3
 _EXAMPLE_IDS = 10
 _REASONS = {
@@ -110,7 +110,7 @@ def _template() -> jinja2.Template:
 
 
 def _unaligned(ds: xr.Dataset) -> Iterator[tuple[str, int, list[str]]]:
-    """Each reason, with the number of series and the first few ids."""
+    """Each reason for leaving series unaligned, with its count and the first few ids."""
 
     def first_few(parts: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(parts)

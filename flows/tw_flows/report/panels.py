@@ -30,12 +30,12 @@ class Panel:
     image: str
     """A data URL."""
     x_ticks: list[tuple[float, str]]
-    """The share of the way along the axis, and the text."""
+    """Each tick's position, as a fraction of the axis, and its text."""
     y_ticks: list[tuple[float, str]]
     y_offset: str
     x_unit: str
     legend: list[tuple[str, str]]
-    """Colour and text."""
+    """The colour and text of each legend entry."""
 
 
 class Easel:
@@ -49,7 +49,7 @@ class Easel:
     def panel(
         self, title: str, plot: Callable[..., Axes], y_limits: Limits, x_unit: str = ""
     ) -> Panel:
-        """`plot` takes `ax`. Limits that fall from top to bottom count the rows of a heat map."""
+        """Render `plot(ax=...)` as a panel. Descending `y_limits` mean rows of a heat map."""
         ax = plot(ax=self._ax)
         ax.set_ylim(y_limits)
         counts_rows = y_limits[0] > y_limits[1]
@@ -77,7 +77,7 @@ class Easel:
 
 
 def limits_of(*arrays: np.ndarray) -> Limits:
-    """A range with a margin for all the values, but for stray ones that would flatten the rest."""
+    """Axis limits with a margin, ignoring extreme values that would flatten the plot."""
     values = np.concatenate([array[np.isfinite(array)] for array in arrays], dtype=float)
     if not len(values):
         return -1, 1

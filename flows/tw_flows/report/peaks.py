@@ -11,7 +11,7 @@ _DEVIATIONS = 2
 def distorted_share(series: np.ndarray, warp: np.ndarray, weights: np.ndarray) -> float:
     """The share of the series' tallest peaks whose width is unusual only after alignment.
 
-    Timing makes peaks differ in width, and aligning should undo that. `weights` are the channels'.
+    Alignment should make widths more alike, not less. `weights` holds a weight for each channel.
     """
     feet, last = _half_height_points(series), series.shape[-1] - 1
     fraction = (feet.reshape(len(feet), -1) / last).clip(warp[:, :1], warp[:, -1:])

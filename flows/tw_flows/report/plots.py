@@ -19,7 +19,21 @@ _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "millise
 
 
 def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) -> Axes:
-    """Up to 60 of the series on top of each other."""
+    """Plot series on top of each other. Of more than 60, an evenly spaced subset is drawn.
+
+    Args:
+        series: One channel, of shape (series, time). Time is drawn from 0 to 1.
+        ax: The axes to draw on. By default, pyplot's current axes.
+        color: The colour of the lines.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np
+        >>> from tw_flows.report import plot_overlay
+        >>> ax = plot_overlay(np.load("beats.npy"))
+    """
     ax, series = _axes(ax), np.asarray(series)
     series = series[:: -(-len(series) // _MOST_LINES)]
     points = np.stack(np.broadcast_arrays(_time(series), series), axis=-1)
@@ -34,7 +48,22 @@ def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTE
 def plot_heatmap(
     series: ArrayLike, ax: Axes | None = None, *, limits: tuple[float, float] | None = None
 ) -> Axes:
-    """A row of colours for each series, from dark at the lower of the `limits` to bright."""
+    """Plot series as a heat map, with a row for each and the first at the top.
+
+    Args:
+        series: One channel, of shape (series, time). Time is drawn from 0 to 1.
+        ax: The axes to draw on. By default, pyplot's current axes.
+        limits: The values of the darkest and the brightest colour. By default, the data's range.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_heatmap
+        >>> from tw_storage import open_aligned
+        >>> ds = open_aligned("results/aligned.zarr").isel(channel=0)
+        >>> ax = plot_heatmap(ds.aligned)
+    """
     ax, series = _axes(ax), np.asarray(series)
     low, high = limits or (None, None)
     extent = (0, 1, len(series) + 0.5, 0.5)
@@ -59,10 +88,24 @@ def plot_average(
     time: ArrayLike | None = None,
     marks: Sequence[float] = (),
 ) -> Axes:
-    """The aligned average in a band of one standard deviation, beside the `naive` average.
+    """Plot an aligned average in a band of one standard deviation.
 
-    `time` is the group's `own_time`, or else the axis is the common one. `marks` are places on the
-    template.
+    Args:
+        average: One channel of a group's aligned average, of shape (time,).
+        spread: The standard deviation at each time.
+        ax: The axes to draw on. By default, pyplot's current axes.
+        naive: The average of the unaligned series, to draw for comparison.
+        time: The group's `own_time`. By default, the common time from 0 to 1.
+        marks: Positions on the template, from 0 to 1, to show as vertical lines.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_average
+        >>> from tw_storage import open_aligned
+        >>> control = open_aligned("results/aligned.zarr").isel(channel=0).sel(group="control")
+        >>> ax = plot_average(control.average, control.spread)
     """
     average, spread = np.asarray(average), np.asarray(spread)
     time = _time(average) if time is None else np.asarray(time)
@@ -112,7 +155,23 @@ def plot_difference(
 
 
 def plot_spread(before: ArrayLike, after: ArrayLike, ax: Axes | None = None) -> Axes:
-    """The standard deviation across series at each time, before and after alignment."""
+    """Plot the standard deviation across series at each time, before and after alignment.
+
+    Args:
+        before: The standard deviation of the unaligned series, of shape (time,).
+        after: The standard deviation of the aligned series.
+        ax: The axes to draw on. By default, pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_spread
+        >>> from tw_storage import open_aligned, unaligned
+        >>> ds = open_aligned("results/aligned.zarr")
+        >>> before, after = unaligned(ds).std("series"), ds.aligned.std("series")
+        >>> ax = plot_spread(before.isel(channel=0), after.isel(channel=0))
+    """
     ax = _axes(ax)
     for spread, color, label in (after, AFTER, "after"), (before, BEFORE, "before"):
         ax.plot(_time(np.asarray(spread)), spread, color=color, linewidth=1.3, label=label)
@@ -120,7 +179,23 @@ def plot_spread(before: ArrayLike, after: ArrayLike, ax: Axes | None = None) -> 
 
 
 def plot_warps(warps: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) -> Axes:
-    """How much later than the template each series reaches each point, as a share of its length."""
+    """Plot up to 60 warps as delays from the template.
+
+    A delay is how much later than the template a series reaches a point, as a share of its length.
+
+    Args:
+        warps: The warps, of shape (series, time), such as an aligned store's `warp`.
+        ax: The axes to draw on. By default, pyplot's current axes.
+        color: The colour of the lines.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_warps
+        >>> from tw_storage import open_aligned
+        >>> ax = plot_warps(open_aligned("results/aligned.zarr").warp)
+    """
     warps = np.asarray(warps)
     ax = plot_overlay(warps - _time(warps), ax, color=color)
     ax.axhline(0, color=GUIDE, linewidth=0.8)
@@ -135,7 +210,26 @@ def plot_outlier(
     *,
     stretch: tuple[float, float] | None = None,
 ) -> Axes:
-    """One aligned series against its group's average, shaded over the `stretch` that is odd."""
+    """Plot one aligned series against its group's average and spread.
+
+    Args:
+        series: One channel of the aligned series, of shape (time,).
+        average: The same channel of its group's average.
+        spread: The group's standard deviation at each time.
+        ax: The axes to draw on. By default, pyplot's current axes.
+        stretch: The start and end of an interval to shade, from 0 to 1, such as the `odd_from` and
+            `odd_to` that `tw_storage.outliers` gives.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_outlier
+        >>> from tw_storage import open_aligned
+        >>> ds = open_aligned("results/aligned.zarr").isel(channel=0)
+        >>> group = ds.sel(group=ds.label.values[0])
+        >>> ax = plot_outlier(ds.aligned[0], group.average, group.spread, stretch=(0.5, 0.7))
+    """
     ax, series = plot_average(average, spread, ax), np.asarray(series)
     ax.plot(time := _time(series), series, color=BEFORE, linewidth=1.5, label="this series")
     if stretch:
@@ -153,7 +247,19 @@ def plot_delay(delay: ArrayLike, ax: Axes | None = None, *, stretch: tuple[float
 
 
 def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None) -> Axes:
-    """The curves of a model's `history_`, against the step."""
+    """Plot a model's training curves against the step.
+
+    Args:
+        history: A model's `history_`: the steps under "step", and a curve under each other key.
+        ax: The axes to draw on. By default, pyplot's current axes.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from tw_flows.report import plot_training
+        >>> ax = plot_training({"step": [100, 200, 300], "loss": [0.9, 0.5, 0.4]})
+    """
     ax = _axes(ax)
     for name in sorted(history.keys() - {"step"}):
         ax.plot(history["step"], history[name], ".-", linewidth=1.5, markersize=3, label=name)
@@ -162,7 +268,7 @@ def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None
 
 
 def readable_unit(time: np.ndarray, unit: str) -> tuple[float, str]:
-    """The size and name of a unit for these times: for seconds, one of which they make a few."""
+    """The size and name of a readable unit: for seconds, the largest that fits three times."""
     if unit != "seconds":
         return 1, unit
     longest = np.nanmax(abs(time), initial=0)
@@ -171,7 +277,7 @@ def readable_unit(time: np.ndarray, unit: str) -> tuple[float, str]:
 
 
 def _shade(ax: Axes, time: np.ndarray, where: np.ndarray) -> None:
-    """Each point is shaded up to halfway to its neighbours, so that a single one shows."""
+    """Shade the selected points, up to halfway to their neighbours so that a single one shows."""
     edges = np.concatenate([time[:1], (time[1:] + time[:-1]) / 2, time[-1:]])
     height = np.append(where, where[-1]).astype(float)
     across = ax.get_xaxis_transform()
@@ -189,7 +295,7 @@ def _shade(ax: Axes, time: np.ndarray, where: np.ndarray) -> None:
 
 def _axes(ax: Axes | None, time: ArrayLike = (0, 1)) -> Axes:
     if ax is None:
-        from matplotlib import pyplot  # Importing it picks a backend, which the report needs not.
+        from matplotlib import pyplot  # Imported late: it picks a backend, which reports avoid.
 
         ax = pyplot.gca()
     ax.set_xlim(*np.asarray(time)[[0, -1]])

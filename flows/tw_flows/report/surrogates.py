@@ -12,10 +12,10 @@ import pandas as pd
 from scipy.fft import dct, idct
 
 Errors = tuple[np.ndarray, np.ndarray]
-"""Each series' squared error as it is, and with its timing accounted for. Offsets are no error."""
+"""Each series' squared error before and after alignment, ignoring constant offsets."""
 
 ErrorFunction = Callable[[np.ndarray, np.ndarray], Errors]
-"""Takes series (n, channel, time) and the number of each one's group."""
+"""Takes series (n, channel, time) and each one's group index, and returns their errors."""
 
 _TRIALS = 200
 _MOST_VALUES = 2**20
@@ -30,10 +30,10 @@ class Comparison:
     surrogate_gain: float
     """The share that it removes from surrogates."""
     lead: np.ndarray
-    """For each series, the log of how much more error is left in its surrogates."""
+    """For each series, the log ratio of the share of error left in its surrogates to its own."""
 
     def exceeds(self, margin: float) -> bool:
-        """Whether the series lead their surrogates by `margin`, and by more than luck would."""
+        """Whether the mean `lead` is above `margin` and statistically significant."""
         if len(self.lead) < 2:
             return False
         luck = _SIGNIFICANT_Z * self.lead.std(ddof=1) / np.sqrt(len(self.lead))
@@ -41,7 +41,7 @@ class Comparison:
 
 
 def compare(aligner: ErrorFunction, series: np.ndarray, group: np.ndarray) -> Comparison:
-    """Run an aligner on the series and on their surrogates. A few series get several each."""
+    """Run an aligner on the series and their surrogates, several each if the series are few."""
     rounds = max(min(-(-_TRIALS // len(series)), _MOST_VALUES // series.size), 1)
     group = (group + (group.max() + 1) * np.arange(rounds)[:, None]).ravel()
     series = np.tile(series, (rounds, 1, 1))
@@ -53,21 +53,21 @@ def compare(aligner: ErrorFunction, series: np.ndarray, group: np.ndarray) -> Co
 
 
 def surrogates(series: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Scramble where in time each series departs from its group's mean, and nothing else."""
+    """Surrogates that keep each group's mean and each residual's spectrum, but not its timing."""
     mean = group_means(series, group)
     residual = np.nan_to_num(series - mean)
-    # Cosines need no seam between the ends. Channels share signs, which keeps their correlation.
+    # Unlike the FFT, the DCT does not wrap around. Channels share signs, to stay correlated.
     signs = np.random.default_rng(0).choice([-1, 1], (len(series), 1, series.shape[-1]))
     signs[..., 0] = 1
     scrambled = idct(dct(residual) * signs)
-    # That makes any noise Gaussian, so give each channel its own values back, by rank.
+    # Random signs make the noise Gaussian, so restore each channel's distribution by rank.
     for real, fake in zip(residual.swapaxes(0, 1), scrambled.swapaxes(0, 1), strict=True):
         fake.flat[fake.argsort(axis=None)] = np.sort(real, axis=None)
     return np.where(np.isnan(series), np.nan, mean + scrambled)
 
 
 def match_pairs(series: np.ndarray, group: np.ndarray) -> Errors:
-    """Align each series to another of its group by dynamic time warping, which learns nothing."""
+    """The errors of aligning each series to another of its group by dynamic time warping."""
     order = np.random.default_rng(0).permutation(len(series))
     rows = pd.Series(order, index=order).groupby(group[order])
     partner = rows.shift(-1).fillna(rows.transform("first")).sort_index().to_numpy(int)

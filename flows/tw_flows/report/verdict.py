@@ -27,7 +27,7 @@ _MOST_SQUEEZED = 0.25
 _LEAST_KEPT = 0.5
 _MOST_DISTORTED = 0.15
 _STRAY = 10
-"""A series that varies this many times as much as the median one would decide the verdict alone."""
+"""Series that vary this many times as much as the median are left out, or they would dominate."""
 
 Finding = Literal[
     "timing",
@@ -57,15 +57,15 @@ HEADLINES: dict[Finding, str] = {
 class Evidence:
     model: Comparison
     pairs: Comparison
-    """The same test without the model, which can have learned its training series by heart."""
+    """The same test with pairwise DTW, since the model may have memorised its training series."""
     shared: float
-    """The share of the series' variation over time that their groups' naive means have too."""
+    """The share of the series' variance over time that their groups' naive means explain."""
     kept: float
     """The share of the series' own variation over time that is left after alignment."""
     squeezed: float
     """The share of the series' time that is compressed at least five times."""
     distorted: float
-    """The share of tallest peaks whose width ends up further from the usual one."""
+    """The share of tallest peaks whose width is unusual only after alignment."""
 
     @property
     def beats_noise(self) -> bool:
@@ -86,14 +86,14 @@ class Verdict:
     held_out: bool
     evidence: Evidence | None
     n_stray: int = 0
-    """Series that the evidence leaves out, for values far larger than the others'."""
+    """How many series the evidence leaves out, because they vary far more than the others."""
     whole: FitCounts = field(default_factory=FitCounts)
     added: FitCounts = field(default_factory=FitCounts)
-    """The series that came after training."""
+    """The fit counts of the series that were added after training."""
 
     @property
     def doubted(self) -> FitCounts | None:
-        """The series that the model cannot vouch for. Earlier ones must not hide the added ones."""
+        """The counts that show a poor fit, if any. Added series are checked alone first."""
         tallies = self.added, self.whole
         return next((each for each in tallies if each.is_out_of_range or each.is_misfit), None)
 
@@ -142,7 +142,7 @@ def judge(model: ResNetTW, series: np.ndarray, groups: np.ndarray, *, held_out: 
     evidence = Evidence(
         model=compare(partial(_errors, model), shapes, group),
         pairs=compare(match_pairs, shapes / scale, group),
-        # Each mean has used up one series' worth of noise.
+        # Each group's mean uses up one degree of freedom.
         shared=1 - residual / (len(series) - len(set(group))) / _variation(shapes / scale).mean(),
         kept=_variation(aligned / scale).sum() / _variation(series / scale).sum(),
         squeezed=float((steps * (steps * steps.shape[1] > _SQUEEZE)).sum(axis=1).mean()),
@@ -154,7 +154,7 @@ def judge(model: ResNetTW, series: np.ndarray, groups: np.ndarray, *, held_out: 
 def _distorted(
     series: np.ndarray, aligned: np.ndarray, warp: np.ndarray, group: np.ndarray
 ) -> float:
-    """Each group has its own peaks. A channel counts by how much of a shape its average has."""
+    """The distorted share over all groups, weighting channels by the variance of their average."""
     shares = []
     for rows in (group == each for each in np.unique(group)):
         weights = _variation(
@@ -165,7 +165,7 @@ def _distorted(
 
 
 def _equally_high(series: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """At the typical height and level. Warps leave these alone, so they would hide the timing."""
+    """The series at the median amplitude and offset, whose differences would mask timing."""
     height = np.sqrt(_variation(series / scale))[:, None, None]
     level = np.ma.masked_invalid(series).mean(axis=-1, keepdims=True)
     typical = np.ma.filled(np.ma.median(level, axis=0), 0)
@@ -175,7 +175,7 @@ def _equally_high(series: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 
 def _errors(model: ResNetTW, series: np.ndarray, group: np.ndarray) -> Errors:
-    """In each series' own time, where neither squeezing nor smoothing can hide an error."""
+    """Errors before and after alignment, in each series' own time so squeezing cannot hide any."""
     aligned, warp = _align(model, series)
     own_time = np.broadcast_to(np.linspace(0, 1, warp.shape[1]), warp.shape)
     fitted = interpolate(group_means(aligned, group), invert(warp, own_time)[:, None])

@@ -20,7 +20,7 @@ from .align_task import AlignTask, gpu_count, on_device
 from .channels import ModelChannels
 
 CLUSTER_VALUES = 2**28
-"""Samples from which a local cluster earns back the seconds that it takes to start."""
+"""The number of values above which a local cluster repays its start-up time."""
 
 _THREADS = {"cpu": 2, "cuda": 4}
 """Tasks at a time per process. A GPU needs several to feed it."""
@@ -31,7 +31,7 @@ class AlignSummary:
     aligned: str
     new_rows: range
     n_new: int
-    """The new rows, less those of removed series."""
+    """The number of new rows, not counting removed series."""
     n_series: int
     n_groups: int
     n_unaligned: int

@@ -46,7 +46,7 @@ def gpu_count(device: str) -> int:
 
 
 def worker_device(device: str, worker: object) -> str:
-    """Workers that we start are named 0, 1, ... and take a GPU each. Others take their first."""
+    """A worker's device. Ours are numbered and get a GPU each; others use their first GPU."""
     if (gpus := gpu_count(device)) > 1:
         return f"cuda:{worker % gpus if isinstance(worker, int) else 0}"
     return device

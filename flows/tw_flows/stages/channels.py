@@ -78,5 +78,5 @@ def _order(store: SeriesStore, model: ResNetTW) -> np.ndarray:
 
 
 def _are_named(channels: Sequence[str]) -> bool:
-    """Channels that are only numbered, as in 0 or dim_0, are matched by position."""
+    """Whether the channels have real names. Those like 0 or dim_0 are matched by position."""
     return not all(re.fullmatch(rf"(?i)({NO_NAME})?[ _]?{at}", n) for at, n in enumerate(channels))

@@ -1,4 +1,4 @@
-"""Align one new series as a store's own were, so that it can be compared with them."""
+"""Align one new series with a store's model, so that it can be compared with the store's."""
 
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from .align import align
 
 
 def align_new_series(file: str, ds: xr.Dataset, model: str | None) -> np.ndarray:
-    """The one series in `file`, as (channel, time). `model` is for one that has moved."""
+    """The only series in `file`, aligned, as (channel, time). Give `model` if it has moved."""
     batch = _read_one(file, tuple(ds.channel.values))
     with TemporaryDirectory() as scratch:
         series, aligned = f"{scratch}/series.zarr", f"{scratch}/aligned.zarr"

@@ -37,7 +37,7 @@ class RemoveSummary:
     trained: dict[str, int]
     """For each model in the folder, how many of the series it was trained on."""
     report: str | None
-    """The report that showed them, and went too."""
+    """The report that is deleted too, since it may show the removed series."""
     dry_run: bool
 
     def __str__(self) -> str:
@@ -100,7 +100,7 @@ def remove(
 
 
 def _current(folder: Folder, aligned: Sequence[str]) -> str | None:
-    """The store whose results a filter may name."""
+    """The aligned store whose results a filter may use: the current one, or the only one."""
     pointer = Pointer.read(folder.location)
     if pointer and (current := f"{folder}/{pointer.current.aligned}") in aligned:
         return current
@@ -122,7 +122,7 @@ def _is_report(folder: Folder) -> bool:
 
 
 def _remove_derived_files(folder: Folder) -> None:
-    """A report shows series, and a checkpoint of training may hold some."""
+    """Delete the report and any training checkpoints, since both may contain the series."""
     for name in folder.names():
         if (name == REPORT and _is_report(folder)) or (name.startswith(REPORT) and is_draft(name)):
             folder.remove(name)

@@ -50,7 +50,7 @@ def report(
     *,
     model: Location | None = None,
 ) -> ReportSummary:
-    """Write one self-contained page. `model` is for a model that has moved since it aligned."""
+    """Write one self-contained page. Give `model` if it has moved since the alignment."""
     _check_replaceable(out)
     ds = open_aligned(aligned, chunks=None)
     trained = load_model(model := model or ds.attrs["model"]).set_params(device="cpu")
@@ -86,11 +86,11 @@ def _verdict(ds: xr.Dataset, series: SeriesStore, model: ResNetTW) -> Verdict:
 def _unseen(
     rows: np.ndarray, series: SeriesStore, model: ResNetTW
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows training is known to have held out, and which to have come after it."""
+    """Masks of the rows known to be held out of training, and known to be added after it."""
     training, added = model.provenance_, np.zeros(len(rows), bool)
     if series.descends_from(training.get("series_identity", "")):
         return model.held_out(rows), rows >= model.n_series_
-    # Of very many inputs, a model lists only the first.
+    # A model lists only its first inputs if there are many, so check that the list is whole.
     if "inputs" in training and len(training["inputs"]) == training.get("n_inputs"):
         start = 0
         for name, stop, record in read_ledger(series.snapshot):

@@ -34,7 +34,7 @@ class TrainSummary:
     resumed: bool
     """Whether training went on from a checkpoint."""
     notes: tuple[str, ...] = ()
-    """What became of the marks."""
+    """Messages about the marks: how well they were placed, and which are doubtful."""
 
     def __str__(self) -> str:
         if not self.steps:
@@ -106,7 +106,7 @@ def train(
 
 @dataclass(frozen=True)
 class _Job:
-    """What each worker does. All end with the same model, so only the first one writes."""
+    """One worker's training job. All workers end with the same model, so only rank 0 saves it."""
 
     collection: StoreCollection
     settings: Settings
@@ -146,7 +146,7 @@ def _describe_marks(model: tw_model.ResNetTW) -> str:
 
 
 def _check_unused(saved: tw_model.ResNetTW, location: str) -> None:
-    """Without its model, an aligned store could never grow or be reported on again."""
+    """Refuse to replace a model that an aligned store beside it needs for updates and reports."""
     parent = posixpath.dirname(location)
     for name in sorted(name for name in open_folder(parent).names() if name.endswith(".zarr")):
         try:
@@ -161,7 +161,7 @@ def _check_unused(saved: tw_model.ResNetTW, location: str) -> None:
 
 
 def _run_name(store: SeriesStore, config: TrainConfig, marks: tw_model.Marks | None) -> str:
-    """The same for the same data and settings, wherever and on however many workers they run."""
+    """A hash of the data, settings and version, independent of the device and the workers."""
     anywhere = replace(config, ray=None, workers=None, model=replace(config.model, device="auto"))
     marked = marks and [marks.names, marks.rows.tolist(), marks.positions.tolist()]
     described = json.dumps([store.identity, asdict(anywhere), marked, version("resnet-tw")])

@@ -11,14 +11,14 @@ from ..models import CHECKPOINTS
 
 @dataclass(frozen=True)
 class CheckpointFile:
-    """Workers may be sent this. Once its run has lost the lock, it can no longer be saved."""
+    """A checkpoint's file, which can be sent to workers. Saving fails once the lock is lost."""
 
     fence: Fence
     key: str
 
     @property
     def lock_file(self) -> str:
-        """A worker that sees this shares the folder with the driver."""
+        """A file that a worker can see only if it shares the folder with the driver."""
         return f"{self.fence.folder}/{JOURNAL}"
 
     def load(self) -> bytes | None:
@@ -30,14 +30,14 @@ class CheckpointFile:
 
 @contextmanager
 def keep_checkpoint(model: str, run: str) -> Iterator[CheckpointFile]:
-    """Keep other runs out of `model`. If the block fails, a later run of that name can resume."""
+    """Lock `model` and yield its checkpoint, which is kept for resuming if the block fails."""
     folder, disposable = open_folder(model), False
     is_new = not folder.fs.exists(folder.root)
     try:
         with transaction(f"{model}/{CHECKPOINTS}", "training") as held:
             try:
                 yield CheckpointFile(held.fence, f"{run}.safetensors")
-            except ValueError:  # A refusal leaves nothing behind but what earlier runs saved.
+            except ValueError:  # After a refusal, clean up unless a checkpoint was saved.
                 disposable = not any(name.endswith(".safetensors") for name in held.folder.names())
                 raise
             disposable = True

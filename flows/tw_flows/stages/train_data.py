@@ -20,7 +20,7 @@ class StoreCollection:
                 f"{store.location} does not show how long the fixed window is, since most series "
                 f"end before sample {longest:,}: ingest them into a new store with --keep-length"
             )
-        # Ingest may have cut trailing gaps off as padding. Alignment restores them in this way too.
+        # Restore trailing gaps that ingest trimmed as padding, as alignment also does.
         self.shortest = self.median_length if fixed_window else 0
         self.first_rows = {} if ignore_labels else store.first_rows
         # A block is padded to its longest series, so one very long series makes all blocks small.

@@ -1,4 +1,4 @@
-"""The marked series of a store as training takes them, and which of their marks are in doubt."""
+"""Read a store's marked series for training, and report marks that look wrong."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""In a scheduled run, ingest the files that can be, and keep a list of the others."""
+"""In a scheduled run, ingest the good files and keep a list of the bad ones."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ Add = Callable[[Sequence[Input]], IngestSummary]
 
 _FAULTS = (InputError, MisfitError, PermissionError)
 _MENDED_ELSEWHERE = (MissingSourceError, PermissionError)
-"""These can end while the file stays as it is, so it is tried in every run."""
+"""Errors that can be fixed without changing the file, so it is retried in every run."""
 
 
 def add_good_files(
@@ -60,7 +60,7 @@ class _Sifter:
         self.bad: dict[str, dict[str, str]] = {}
 
     def attempt(self, one: Input) -> str:
-        """Changes with the file, and with anything else that could make it readable."""
+        """A hash of the file's version, the options and our version. A new hash means a retry."""
         state = one.version if isinstance(one, File) else ""
         return xxhash.xxh3_64_hexdigest(f"{state} {self._settings}".encode())
 
@@ -68,7 +68,7 @@ class _Sifter:
         return [one for one in inputs if one.url not in self.bad]
 
     def screen(self, inputs: Sequence[Input]) -> None:
-        """Most faults show in a file by itself. The rest are then still read together."""
+        """Set aside the files that fail when read alone, so the rest can be read together."""
         for one in inputs:
             try:
                 check_readable(one, self._options)

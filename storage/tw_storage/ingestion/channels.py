@@ -1,4 +1,4 @@
-"""Give new series the channels and units of those before them, where they plainly are the same."""
+"""Match the channels and units of new series to those of the series before them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def fit_channels(piece: RawSeries, channels: Sequence[str]) -> RawSeries:
 
 
 def fit_units(piece: RawSeries, units: Mapping[str, str]) -> RawSeries:
-    """Each channel keeps the first unit that was stated for it."""
+    """Convert each channel to its unit in `units`, the first that was stated for it."""
     signal = piece.signal
     for at, name in enumerate(piece.channels):
         own, wanted = piece.units.get(name, ""), units.get(name, "")

@@ -24,7 +24,7 @@ def choose_rows(
     ids: Sequence[str],
     sources: Sequence[str],
 ) -> np.ndarray:
-    """Those that meet each criterion that is given. A filter may name the results in `aligned`."""
+    """The rows that meet all the given criteria. `where` may use results in `aligned`."""
     chosen = [_passing(series, aligned, where)] if where else []
     chosen += [_named(series, ids)] if ids else []
     chosen += [_read_from(series, sources)] if sources else []
@@ -38,7 +38,7 @@ def _passing(series: SeriesStore, aligned: str | None, where: str) -> np.ndarray
     from ..query.selection import select
     from ..store.dataset import to_dataset
 
-    # The series store comes first, since it also has the series that are yet to be aligned.
+    # Prefer the series store, since it also has the series that are not aligned yet.
     stored = to_dataset(series.snapshot, None)
     if aligned:
         results = open_aligned(aligned, chunks=None)
@@ -81,7 +81,7 @@ def _read_from(series: SeriesStore, sources: Sequence[str]) -> np.ndarray:
 
 
 def _share_of(name: str, ledger: Ledger, series: SeriesStore) -> np.ndarray:
-    """Of a record that spans several long tables, only the file says which part is its own."""
+    """The rows that came from one long table of a group, found by reading the file again."""
     options = options_of(ledger.records[name])
     if (file := fetch(name, ledger, options)) is None:
         raise InputError(

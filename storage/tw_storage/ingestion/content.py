@@ -1,4 +1,4 @@
-"""Know an input by its content, also when it is an earlier one with more rows at the end."""
+"""Identify an input by its content, and recognise an earlier one with rows appended."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,9 +19,9 @@ LINE_BREAKS = list(b"\r\n")
 class Content(NamedTuple):
     digest: str
     beginnings: list[str]
-    """The digests that a text file had when it was as long as other inputs are."""
+    """Digests of a text file's prefixes that end at a line break and have another input's size."""
     fewer_members: Sequence[str] = ()
-    """The digests up to each member. A ledger's entry that does not count them has one of these."""
+    """The running digest after each member, to match ledger entries that have no member count."""
 
 
 def identify_each(
@@ -31,7 +31,7 @@ def identify_each(
 
 
 def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
-    """`sizes` are those of the other inputs, in bytes and in order."""
+    """Hash an input's content. `sizes` are the other inputs' sizes in bytes, sorted."""
     digest, beginnings = xxhash.xxh3_128(), []
     if not isinstance(one, File):
         for piece in read_inputs([one], options, map):
@@ -62,7 +62,7 @@ def identify(options: ReadOptions, sizes: np.ndarray, one: Input) -> Content:
 
 
 def _line_ends(block: bytes, offset: int, sizes: np.ndarray) -> list[int]:
-    """The places in the block, at a line break, where the file has one of these sizes."""
+    """The offsets in the block at which a prefix of one of these sizes ends at a line break."""
     places = sizes[slice(*sizes.searchsorted([offset, offset + len(block)], "right"))] - offset
     around = np.frombuffer(block, np.uint8).take([places - 1, places], mode="clip")
     return places[np.isin(around, LINE_BREAKS).any(axis=0)].tolist()

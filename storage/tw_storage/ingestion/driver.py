@@ -1,4 +1,4 @@
-"""Add what is new among some inputs to a series store."""
+"""Add new inputs to a series store."""
 
 import os
 import time
@@ -30,14 +30,14 @@ from .plan import Plan, check_unchanged, make_plan
 from .summary import IngestSummary, Tally
 
 Engine = Callable[[Sequence[Input]], AbstractContextManager[Run]]
-"""Given the new inputs, starts whatever is to read them."""
+"""Takes the new inputs, and starts the threads or the cluster that will read them."""
 
 THREADS = min(os.cpu_count() or 1, 4)
 
 
 @contextmanager
 def threads(inputs: Sequence[Input]) -> Iterator[Run]:
-    """Enough for most jobs, since Arrow and NumPy release the GIL."""
+    """The default engine. Threads suffice for most jobs, as Arrow and NumPy release the GIL."""
     with ThreadPoolExecutor(THREADS) as pool:
 
         def run(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -57,12 +57,39 @@ def ingest(
     settle_seconds: float = 0.0,
     set_aside: bool = False,
 ) -> IngestSummary:
-    """Create the series store `out`, or add to it the inputs that it does not hold yet.
+    """Create a series store, or add to it the inputs that it does not hold yet.
 
-    `inputs` is a path, folder, glob or URL, a list of these, or an object that holds series.
-    The last two arguments are for scheduled runs, and with either it is no error to find no file.
-    Files written to more recently than `settle_seconds` wait for the next call. With `set_aside`,
-    a bad file in a folder or glob is listed and passed over until it changes.
+    Running it again with the same inputs reads only new files. A refused input leaves the store as
+    it was. `settle_seconds` and `set_aside` are for scheduled runs, and with either it is not an
+    error to find no files.
+
+    Args:
+        inputs: A file, folder, glob or fsspec URL, or a list of them. Or data in memory, as for
+            `read_series`.
+        out: The path or URL of the series store.
+        options: Settings that override what is inferred, and that cut recordings into series.
+        engine: Takes the inputs to read, and returns a context manager that yields a parallel,
+            ordered `map`. The default uses up to four threads.
+        progress: Called with the number of series read so far, and an estimated total or None.
+        dry_run: Read and summarise the new inputs, but write nothing.
+        settle_seconds: Leave files modified within this many seconds for a later call.
+        set_aside: List a bad file in a folder or glob and skip it until it changes, instead of
+            raising an error.
+
+    Returns:
+        What was inferred, added and skipped. Print it to see what the command line shows.
+
+    Raises:
+        InputError: If an input is missing, malformed or ambiguous, or has changed since it was
+            ingested and `options.changed` is "refuse".
+
+    Example:
+        >>> from tw_storage import ingest
+        >>> ingest("beats.npy", "beats.zarr").new_series
+        60
+        >>> again = ingest("beats.npy", "beats.zarr")
+        >>> again.new_series, again.total_series
+        (0, 60)
     """
     found = present = find_inputs(inputs, options, may_be_empty=bool(settle_seconds) or set_aside)
     if settle_seconds:
@@ -92,7 +119,7 @@ class _Job:
     dry_run: bool
 
     def add(self, inputs: Sequence[Input], continued: Collection[str] = ()) -> IngestSummary:
-        """All of the inputs or none. `continued` names stored ones that they have late rows for."""
+        """Add all the inputs or none. `continued` names stored inputs that they extend."""
         # Planning takes no lock, so that finding nothing new writes nothing.
         store = _committed(open_folder(self.out))
         with threads(inputs) as run:
@@ -167,13 +194,13 @@ class _Job:
                 tally.add(piece)
                 yield piece
                 if self.progress:
-                    # The other inputs are taken to be as dense as this one.
+                    # Assume that the other inputs have as many series per byte as this one.
                     guess = (piece.expected or 0) * size_in_all // sizes[piece.metadata.file[0]]
                     self.progress(
                         tally.series, max(resumed + guess, tally.series) if guess else None
                     )
         except InputError:
-            # A file that is still being written looks damaged, but the cause is another.
+            # A file that is still being written looks damaged, so report that cause first.
             check_unchanged(inputs, self.options.annotator)
             raise
 
@@ -200,7 +227,7 @@ def _store(writer: SeriesWriter, parts: Iterator[RawSeries | Finished], plan: Pl
 
 
 def _enter(writer: SeriesWriter, done: Finished, plan: Plan, runs: dict[str, list[Span]]) -> None:
-    """Add inputs to the ledger. The one that a group is named after gets all its rows."""
+    """Add inputs to the ledger. A group's rows are all listed under the input that names it."""
     groups = {one.name: done.groups.get(one.name, one.name) for one in done.inputs}
     rows: dict[str, list[Span]] = defaultdict(list)
     for name, group in groups.items():

@@ -26,17 +26,17 @@ class Ledger:
     """
 
     def __init__(self, store: Snapshot, present: Collection[str] = ()) -> None:
-        """`present` are the locations in use now, which tell whether the project has moved."""
+        """`present` holds the current inputs' locations, to detect a project that has moved."""
         self._store = store
         self.records: dict[str, Record] = {}
         """The latest entry of each input, by name."""
         self.by_digest: dict[str, str] = {}
-        """The input that each content, of now or earlier, belongs to."""
+        """The input's name for each digest, including the digests of its earlier versions."""
         entries = [(name, stop, record or {}) for name, stop, record in read_ledger(store)]
         here = store.folder.location
         start, group = 0, ""
         for name, stop, record in entries:
-            # Entries by 0.1.0 name no group: its first one covers all the rows.
+            # Entries written by 0.1.0 name no group. A group's first entry covers all its rows.
             group = name if stop > start else group
             implied: Record = {"group": group, "rows": [[start, stop]]}
             implied |= {"location": name, "digest": name, "options": {}}  # From `append_series`.
@@ -57,7 +57,7 @@ class Ledger:
         return self.records.get(self.by_location.get(location, ""), {})
 
     def places(self, name: str) -> Iterator[str]:
-        """Where an input may be now."""
+        """The locations where an input may be now, if it has moved along with the store."""
         record = self.records[name]
         return _places(record["location"], record.get("store"), self._store.folder.location)
 
@@ -72,7 +72,7 @@ class Ledger:
         return np.setdiff1d(rows, self._store.removed_rows())
 
     def holding(self, rows: Sequence[int]) -> set[str]:
-        """An input of each group that has one of these rows."""
+        """The name of one input from each group that holds any of these rows."""
         ordered = np.sort(rows)
         return {
             name
@@ -100,7 +100,7 @@ def as_runs(rows: np.ndarray) -> list[Span]:
 
 
 def _found_again(record: Record, store: str, present: Collection[str]) -> Record:
-    """The entry with the locations of now, if its files have moved along with the store."""
+    """The entry with its locations updated, if its files have moved along with the store."""
     if record.get("store") == store:
         return record
 
@@ -114,7 +114,7 @@ def _found_again(record: Record, store: str, present: Collection[str]) -> Record
 
 
 def _places(location: str, then: str | None, now: str) -> Iterator[str]:
-    """Where a file may be, given where the store was `then` and is `now`."""
+    """Candidate locations of a file, given the store's old (`then`) and current locations."""
     yield location
     own, new = location.split("/"), now.split("/")
     if then is not None:
@@ -122,7 +122,7 @@ def _places(location: str, then: str | None, now: str) -> Iterator[str]:
         shared = _shared(own, old)
         yield "/".join(new[: max(0, len(new) - len(old) + shared)] + own[shared:])
         return
-    # 0.1.0 did not record the store's place. Try the file's last folders under those of the store.
+    # 0.1.0 did not record the store's location, so try each tail of the path under its parents.
     for above in range(len(new) - 1, _shared(own, new), -1):
         yield from ("/".join(new[:above] + own[start:]) for start in range(1, len(own) - 1))
 

@@ -27,11 +27,11 @@ class Plan:
     ledger: Ledger
     new: list[Input] = field(default_factory=list)
     again: dict[str, Input] = field(default_factory=dict)
-    """Inputs whose series take the place of those that are stored under the same name."""
+    """Inputs to read again, by name. Their series replace those stored under that name."""
     records: dict[str, Record] = field(default_factory=dict)
     """The ledger's entry for each input that is to be read, by name."""
     doubted: dict[str, str] = field(default_factory=dict)
-    """Inputs whose labels or events were edited: the refusal, should their series differ."""
+    """For inputs whose labels or events were edited, the error to raise if their series differ."""
     known: int = 0
     """How many inputs the store holds already, under their own name."""
     skipped: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ def make_plan(
     run: Run,
     continued: Collection[str] = (),
 ) -> Plan:
-    """`continued` names stored inputs to whose series the new ones add rows."""
+    """Decide which inputs to read. `continued` names stored inputs that the new ones extend."""
     planner = _Planner(inputs, store, options)
     planner.sort(run)
     planner.notice_edits()
@@ -60,7 +60,7 @@ def make_plan(
 
 
 def settings_of(options: ReadOptions) -> Record:
-    """All that decides, besides an input's own content, which series it gives."""
+    """The non-default options, and the digests of the label and event files that they name."""
     chosen = {k: v for k, v in asdict(options).items() if v != getattr(ReadOptions, k)}
     beside = {key: find_file(chosen[key]) for key in BESIDE if key in chosen}
     chosen |= {key: public_location(chosen[key]) for key in beside}
@@ -74,7 +74,7 @@ def options_of(record: Record) -> ReadOptions:
 
 
 def fetch(name: str, ledger: Ledger, options: ReadOptions) -> File | None:
-    """A stored input, if it is still there as it was."""
+    """The file of an ingested input, or None if it is gone or has changed."""
     for location in ledger.places(name):
         with suppress(FileNotFoundError, InputError):
             file = inspect_file(*locate(location), options.annotator)
@@ -88,7 +88,7 @@ def is_untouched(one: Input, ledger: Ledger) -> bool:
 
 
 def check_unchanged(inputs: Sequence[Input], annotator: str) -> None:
-    """What was read must be what was found and digested."""
+    """Refuse any file that has changed since it was found and hashed."""
     for file in (one for one in inputs if isinstance(one, File)):
         if inspect_file(file.fs, file.path, annotator).version != file.version:
             raise InputError(f"{file.name}: changed while it was being read; nothing was added")
@@ -105,9 +105,9 @@ class _Planner:
         self.unchanged: dict[str, Input] = {}
 
     def sort(self, run: Run) -> None:
-        """Tell known inputs, copies and changed ones from those that are new."""
+        """Classify each input as known, a copy, changed or new."""
         ledger, plan = self.ledger, self.plan
-        # Only a file that was touched since is worth reading.
+        # Hash only the files that were modified since they were ingested.
         unsure = []
         for one in self.inputs:
             if is_untouched(one, ledger):
@@ -153,13 +153,13 @@ class _Planner:
         plan.unapplied = self._differences([ledger.records[name] for name in self.unchanged])
 
     def notice_edits(self) -> None:
-        """Read again the inputs whose file of labels or events is no longer what it was."""
+        """Plan to read an input again if its file of labels or events has changed."""
         for key, digest in self.settings["beside"].items():
             records = self.ledger.records
             users = [n for n in records if records[n]["options"].get(key) == self.chosen[key]]
-            if key == "labels":  # They fit one input: a new one, or else the last.
+            if key == "labels":  # Labels apply to one input: a new one, or else the last.
                 users = [] if self.plan.inputs else users[-1:]
-            # 0.1.0 recorded no digest, so only a request to replace has its inputs read again.
+            # 0.1.0 recorded no digest, so its inputs are read again only with --changed replace.
             unknown = None if self.options.changed == "replace" else digest
             for name in filter(self.unchanged.__contains__, users):
                 if records[name].get("beside", {}).get(key, unknown) == digest:
@@ -173,7 +173,7 @@ class _Planner:
                 self._read_again(name, self.unchanged[name])
 
     def complete_groups(self, continued: Collection[str]) -> None:
-        """A series may span the long tables that were read together, so all are needed."""
+        """Plan to read the rest of each affected group too: a series may span its tables."""
         for name in self.ledger.with_their_groups([*self.plan.again, *sorted(continued)]):
             if name in self.plan.again:
                 continue
@@ -194,7 +194,7 @@ class _Planner:
             self._read_again(name, one)
 
     def _beginnings(self, inputs: Sequence[Input], contents: Sequence[Content]) -> dict[str, str]:
-        """The inputs that others begin with, by digest. A bare header begins every day's file."""
+        """The inputs that are a prefix of another, by digest. A bare header does not count."""
         starts = {start for content in contents for start in content.beginnings}
         return {
             content.digest: one.name
@@ -214,7 +214,7 @@ class _Planner:
         return self.options.changed == "replace"
 
     def _read_again(self, name: str, one: Input, record: Record | None = None) -> None:
-        """It keeps its name, which ids may be made of."""
+        """Plan to read an input again under its stored name, since ids may contain that name."""
         if record and name in self.plan.again:
             raise InputError(f"{one.url}: is a second new version of {name}; take one away")
         self.plan.again[name] = replace(one, name=name)

@@ -1,4 +1,4 @@
-"""What an ingest understood and did, for people."""
+"""Summarise what an ingest inferred and added."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +16,12 @@ UNEVEN = "Unevenly spaced, and to be aligned by their times"
 
 @dataclass(frozen=True)
 class IngestSummary:
+    """What a call of `ingest` inferred, added and skipped.
+
+    `new_series` counts the series added to the store `out`, and `total_series` all that it now
+    holds. After a dry run, both are what they would be. Printing it gives the command line's text.
+    """
+
     out: str
     new_series: int
     total_series: int
@@ -28,13 +34,13 @@ class IngestSummary:
     """Flags that the inputs ingested before were not read with."""
     dry_run: bool = False
     waiting: int = 0
-    """Files that were written to too recently."""
+    """How many files were left for a later run, being newer than `settle_seconds`."""
     read_again: tuple[str, ...] = ()
-    """Stored inputs that were corrected, or whose series may have late rows."""
+    """Stored inputs that were read again, because they changed or new files extend them."""
     superseded: int = 0
-    """Stored series that these inputs now give otherwise, or no longer."""
+    """How many stored series were replaced or dropped by reading those inputs again."""
     barred: int = 0
-    """Series that were left out, because they have been removed from the store."""
+    """How many series were left out because they had been removed from the store."""
     empty: tuple[str, ...] = ()
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """Each bad file that was passed over, and the cause."""
@@ -76,7 +82,7 @@ class IngestSummary:
 
 @dataclass
 class Tally:
-    """Collects the summary while pieces go by."""
+    """Accumulates the summary's counts as series are read."""
 
     channels: Sequence[str]
     units: Mapping[str, str]
@@ -98,7 +104,7 @@ class Tally:
         self.counts.update(piece.counts)
         files = metadata.file[metadata.file_starts].tolist()
         self.layouts.setdefault(metadata.layout, {}).update(dict.fromkeys(files))
-        # Past the limit they are no classes, and counting them would only take memory.
+        # Beyond the limit the labels cannot be classes, and counting them would waste memory.
         if metadata.labels is not None and len(self.labels) <= MAX_CLASSES:
             self.labels.update(metadata.labels.tolist())
         self.lengths |= {int(piece.length.min()), int(piece.length.max())}

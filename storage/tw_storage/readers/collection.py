@@ -34,7 +34,7 @@ from .registry import ONLY_FOR, format_of, module_of, reader_of
 from .samples import Recordings, Samples
 
 SMALL_FILE_BYTES = 1 << 20
-"""A file up to this size is read whole, with its neighbours. A reader splits a larger one."""
+"""Files up to this size are read whole, in batches. Larger ones are read in blocks."""
 REQUEST_BYTES = 1 << 18
 
 
@@ -50,21 +50,43 @@ class InMemory:
 
 Input = File | InMemory
 Reading = tuple[Sequence[Input], Iterable[RawSeries | Samples]]
-"""Inputs and all their parts. A long table comes alone."""
+"""Some inputs and the parts read from them. A long table is always the only input."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    """Every series of these inputs has been yielded."""
+    """Signals that every series of these inputs has been yielded."""
 
     inputs: Sequence[Input]
     is_empty: bool = False
     groups: Mapping[str, str] = field(default_factory=dict)
-    """For long tables, by name: those that share a record have the same one."""
+    """The group of each long table, by name. Tables that share a record are in one group."""
 
 
 def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[SeriesBatch]:
-    """The series that `ingest` would store, in batches, without a store."""
+    """Read the series that `ingest` would store, in batches, without writing a store.
+
+    Args:
+        inputs: A file, folder, glob or fsspec URL, or a list of them. Or data in memory: an array,
+            a list of arrays of unequal length, a dict of named arrays, a data frame, an Arrow
+            table or an xarray object.
+        options: Settings that override what is inferred, and that cut recordings into series.
+
+    Returns:
+        A lazy iterator of `SeriesBatch`es of bounded size. Each has a `signal` of shape
+        (series, channel, time), padded with NaN, and each series' length, id, label and times.
+
+    Raises:
+        InputError: During iteration, if an input is missing, empty, malformed or ambiguous.
+
+    Example:
+        >>> from tw_storage import read_series
+        >>> batch = next(read_series("beats.npy"))
+        >>> batch.signal.shape
+        (60, 1, 128)
+        >>> batch.series_id[0]
+        'beats.npy:0'
+    """
     found = find_inputs(inputs, options)
     has_series = False
     for piece in read_inputs(with_unique_names(found), options, map):
@@ -76,7 +98,7 @@ def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[S
 
 
 def find_inputs(inputs: Any, options: ReadOptions, may_be_empty: bool = False) -> Sequence[Input]:
-    """`inputs` is a location, several, or one object that holds data."""
+    """Resolve a location, several locations or one in-memory object into a list of inputs."""
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
     many = inputs if isinstance(inputs, list | tuple) else [inputs]
     if not many:
@@ -97,7 +119,7 @@ def _check_options(first: str, formats: set[str], options: ReadOptions) -> None:
 
 
 def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> list[Input]:
-    """Put folders in front of each file's name until it is unlike all others."""
+    """Prefix each file's name with its parent folders until the name is unique."""
     names: dict[str, str] = {}
     depth = 0
     while unnamed := [one.url for one in inputs if one.url not in names]:
@@ -115,7 +137,7 @@ def with_unique_names(inputs: Sequence[Input], taken: Collection[str] = ()) -> l
 def read_inputs(
     inputs: Sequence[Input], options: ReadOptions, run: Run
 ) -> Iterator[RawSeries | Finished]:
-    """Inputs in order, but long tables last and together, since a series may span several."""
+    """Read the inputs in order, but long tables last and together: a series may span several."""
     labels = read_labels(options.labels, len(inputs), options.encoding) if options.labels else None
     folders = {one.name: _folder(one) for one in inputs} if options.label_from_folder else None
     seen: Counter[str] = Counter()
@@ -149,7 +171,7 @@ def read_inputs(
 
 
 def _numbered_ids(metadata: SeriesMetadata, before: int) -> np.ndarray:
-    """The series are whole files, or follow so many others of their one file."""
+    """Ids `<file>:<number>`, for several whole files or for one file after `before` series."""
     starts, count = metadata.file_starts, len(metadata.row)
     run = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
     numbers = pa.array(np.arange(before, before + count) - starts[run]).cast(pa.string())
@@ -158,7 +180,7 @@ def _numbered_ids(metadata: SeriesMetadata, before: int) -> np.ndarray:
 
 
 def cost_of(one: Input) -> int:
-    """In bytes. The request for a remote file takes long, so several should be under way."""
+    """The cost of reading, in bytes. Remote files cost extra, so that their requests overlap."""
     return (one.size if one.is_local else one.size + REQUEST_BYTES) if isinstance(one, File) else 0
 
 
@@ -211,7 +233,7 @@ def _parts(inputs: Sequence[Input], options: ReadOptions, run: Run) -> Iterator[
 
 
 def _read_small(options: ReadOptions, files: Sequence[File]) -> list[Reading]:
-    """Neighbours that give one piece each, all of a shape, come as one."""
+    """Read small files. Consecutive ones that each give one compatible RawSeries are merged."""
 
     def shape(read: tuple[File, list[Any]]) -> Hashable:
         return shape_of(read[1][0]) if [*map(type, read[1])] == [RawSeries] else None
@@ -228,7 +250,7 @@ def _read_small(options: ReadOptions, files: Sequence[File]) -> list[Reading]:
 
 def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[RawSeries | Samples]]:
     if len(files) > 1 and all(file.format == "delimited" for file in files):
-        # Reading them one by one will name the fault.
+        # On an error, fall back to reading one by one, which names the file at fault.
         with suppress(InputError), _naming_faults(files[0].name):
             if parts := module_of("delimited", files[0].name).read_alike(files, options):
                 return [list(_finished(part, options)) for part in parts]
@@ -236,7 +258,7 @@ def _read_each(files: Sequence[File], options: ReadOptions) -> list[list[RawSeri
 
 
 def _read(one: Input, options: ReadOptions, run: Run) -> Iterator[RawSeries | Samples]:
-    # Among the files of a folder, one without rows is a day on which nothing happened.
+    # An empty file in a folder or glob is no error: it may be a day without data.
     harmless = [EmptyInputError] if isinstance(one, File) and not one.is_named else []
     with _naming_faults(one.name), suppress(*harmless):
         if isinstance(one, File):
@@ -265,13 +287,13 @@ def _cut(recordings: Recordings, options: ReadOptions) -> Iterator[RawSeries]:
 
 @contextmanager
 def _naming_faults(name: str) -> Iterator[None]:
-    """Libraries do not say which file they choked on."""
+    """Turn a library's parsing error into an InputError that names the file."""
     try:
         yield
     except InputError:
         raise
     except (ValueError, LookupError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        # A fault of the disk or the network stays what it is, since it may pass.
+        # Disk and network errors may be transient, so they are raised unchanged.
         is_io = isinstance(error, OSError) and type(error) not in (OSError, gzip.BadGzipFile)
         if is_io or getattr(error, "errno", None):
             raise

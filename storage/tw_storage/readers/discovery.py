@@ -25,7 +25,7 @@ TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.jso
 def find_files(
     locations: Iterable[Location], options: ReadOptions, may_be_empty: bool = False
 ) -> list[File]:
-    """Each input once, in the order given."""
+    """The files at these locations, in the order given and without duplicates."""
     beside = {locate(other)[1] for other in (options.events, options.labels) if other}
     files: dict[str, File] = {}
     for location in locations:
@@ -102,12 +102,12 @@ def _named_by(fs: AbstractFileSystem, path: str, kind: str) -> list[str]:
 
 
 def _walk(fs: AbstractFileSystem, folder: str, seen: set[str]) -> Iterator[str]:
-    """Links are followed, but to each folder only once."""
+    """Yield the inputs under a folder. Links are followed, but no folder is visited twice."""
     real = os.path.realpath(folder) if isinstance(fs, LocalFileSystem) else folder
     if real in seen:
         return
     seen.add(real)
-    # A folder goes by its own name if that is beside the link.
+    # Visit links last, so that a folder beside a link to it is listed under its real name.
     for entry in sorted(
         fs.ls(folder, detail=True), key=lambda e: (e.get("islink", False), e["name"])
     ):
@@ -137,13 +137,13 @@ def _inputs_at(
 
 
 def _without_notes(paths: Iterable[str], beside: set[str]) -> list[str]:
-    """Beside data of another kind, a workbook more often describes it."""
+    """Drop workbooks if there are inputs of another kind, which they probably only describe."""
     found = [path for path in paths if path not in beside]
     return [path for path in found if format_of(path) != "excel"] or found
 
 
 def _refuse_managed_table(fs: AbstractFileSystem, folder: str) -> None:
-    """Only such a table's log says which of its rows still count."""
+    """Refuse Delta, Hudi and Iceberg tables, since only their logs say which rows are deleted."""
     while "=" in posixpath.basename(folder):
         folder = posixpath.dirname(folder)
     for root in (folder, folder.removesuffix("/data")):
@@ -160,7 +160,7 @@ def _is_zarr(fs: AbstractFileSystem, folder: str) -> bool:
 
 
 def _modified(info: dict[str, Any]) -> float:
-    """Each file system has its own name for it."""
+    """The modification time in Unix seconds, under whichever key the file system uses."""
     keys = ("mtime", "LastModified", "last_modified", "Last-Modified", "created")
     moment = next(filter(None, map(info.get, keys)), 0.0)
     if isinstance(moment, str):

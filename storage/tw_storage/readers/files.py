@@ -28,7 +28,7 @@ class File:
     """Changes whenever a member is written."""
     members: tuple[str, ...]
     is_named: bool = False
-    """Whether the user gave this very file, and not a folder or glob that has it."""
+    """Whether the user named this file itself, rather than a folder or glob that contains it."""
 
     @property
     def is_local(self) -> bool:
@@ -43,7 +43,7 @@ class File:
 
     @contextmanager
     def local_path(self) -> Iterator[str]:
-        """For a library that reads only from disk. A remote file is copied for the while."""
+        """A path on disk, for libraries that need one. A remote file is copied temporarily."""
         if self.is_local:
             yield self.path
             return

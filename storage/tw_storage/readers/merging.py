@@ -1,4 +1,4 @@
-"""Join the pieces of small files, since a piece costs the writer the same however small it is."""
+"""Merge the RawSeries of small files, since each write has a fixed cost."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -10,7 +10,7 @@ from .raw_series import RawSeries, SeriesMetadata
 
 
 def shape_of(piece: RawSeries) -> Hashable:
-    """Pieces of one shape can be joined, and are taken or refused by a store alike."""
+    """A key that is equal for RawSeries that can be merged, and that a store treats alike."""
     metadata = piece.metadata
     types = tuple((name, column.dtype) for name, column in metadata.columns.items())
     arrays = piece.signal.dtype, piece.signal.shape[1:], piece.times.dtype
@@ -27,7 +27,7 @@ def shape_of(piece: RawSeries) -> Hashable:
 
 
 def merged(pieces: Sequence[RawSeries]) -> RawSeries:
-    """Pieces of one shape, end to end."""
+    """Concatenate RawSeries that have the same `shape_of`."""
     first, all_facts = pieces[0], [piece.metadata for piece in pieces]
     if len(pieces) == 1:
         return first

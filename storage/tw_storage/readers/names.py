@@ -31,18 +31,18 @@ REPEAT = (
     *("trial", "subject", "patient", "participant", "run", "batch", "cycle", "stride", "beat"),
     *("rep", "repetition", "replicate", "sweep", "curve", "series", "client", "customer"),
 )
-"""Numbered, these name series and not channels."""
+"""Prefixes of numbered columns, such as trial1, that are series and not channels."""
 
 
 @lru_cache(maxsize=1 << 14)
 def plain(name: str) -> str:
-    """'Series ID', 'seriesId' and ' series_id' are one name."""
+    """Normalise a name: 'Series ID', 'seriesId' and ' series_id' all become 'series_id'."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return "_".join(re.findall(r"[^\W_]+", words.casefold()))
 
 
 def first_named(names: Iterable[str], wanted: Iterable[str]) -> str | None:
-    """The name that comes first in `wanted`."""
+    """The one of `names` whose normalised form comes first in `wanted`, if any."""
     by_plain = {plain(name): name for name in names}
     return next((by_plain[name] for name in wanted if name in by_plain), None)
 
@@ -56,7 +56,7 @@ def renamed(name: str, new_names: Mapping[str, str]) -> str:
 
 
 def time_rank(name: str) -> int:
-    """Lower is likelier to be a sample's time. A unit may follow, as in 'Time (s)'."""
+    """Rank a name as a time column, lowest likeliest. A unit may follow, as in 'Time (s)'."""
     bare = TIME_UNIT.sub("", plain(name))
     return TIME.index(bare) if bare in TIME else len(TIME)
 
@@ -71,7 +71,7 @@ def is_entity(name: str) -> bool:
 
 
 def is_index(name: str) -> bool:
-    """The row index that pandas and R write, or another column without a name."""
+    """Whether the name is blank, or that of the row index that pandas and R write."""
     return re.fullmatch(r"(index|unnamed_\d+|index_level_\d)?", plain(name)) is not None
 
 
@@ -94,7 +94,7 @@ def choose(
 
 
 def natural_key(name: str) -> list[int | str]:
-    """Sorts as people do: part-2 before part-10."""
+    """A key for natural sorting: part-2 before part-10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
 
 

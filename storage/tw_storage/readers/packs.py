@@ -1,4 +1,4 @@
-"""Whole records of a long table, without all that their rows only repeat."""
+"""A compact form of a long table's records, which stores repeated values only once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Pack:
-    """Each record is consecutive rows of one file, in order of time and with the same metadata."""
+    """Whole records, each from consecutive rows of one file, sorted and with constant metadata."""
 
     heads: pa.Table
     """The first row of each record, with its `record` and `file`."""
     lengths: np.ndarray
     channels: Mapping[str, np.ndarray]
-    """By column, with the records end to end."""
+    """The samples of each channel, by column name, with the records concatenated."""
     time: np.ndarray
-    """Those of all rows, or of one record if all have the same."""
+    """The times of all rows, or of just one record if all records have the same times."""
 
     @property
     def starts(self) -> np.ndarray:
@@ -32,7 +32,7 @@ class Pack:
         return sum(part.nbytes for part in (self.heads, self.time, *self.channels.values()))
 
     def rows(self) -> pa.Table:
-        """The table that it was made of."""
+        """Expand the pack into the table that it was made from."""
         heads = self.heads.take(np.repeat(np.arange(len(self.lengths)), self.lengths))
         within = np.arange(len(heads)) - np.repeat(self.starts, self.lengths)
         time = np.tile(self.time, len(heads) // len(self.time))

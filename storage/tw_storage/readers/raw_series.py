@@ -1,4 +1,4 @@
-"""Build batches from what a reader found. The rules on padding and time stand here once."""
+"""Series as readers yield them, and the rules for padding and time that all formats share."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ class SeriesMetadata:
     """What is known about some series, apart from their samples."""
 
     layout: str
-    """What the reader understood, for people."""
+    """A description of the inferred layout, for the summary."""
     file: np.ndarray
     row: np.ndarray
     """Where in its file each series starts, for messages."""
@@ -40,13 +40,13 @@ class SeriesMetadata:
 
     @property
     def file_starts(self) -> np.ndarray:
-        """Where each run of series from one file begins."""
+        """The index at which each run of series from one file begins."""
         files = self.file if self.file.strides[0] else self.file[:1]  # It may be `repeated`.
         return np.flatnonzero(np.append(True, files[1:] != files[:-1]))
 
     @property
     def where(self) -> Callable[[int], str]:
-        """Names a series' file and row. It is kept for every piece, so it holds little."""
+        """A function that names a series' file and row. It is small, as one is kept per batch."""
         file, row = self.file, self.row
         rows = range(row[0], row[-1] + 1) if (np.diff(row) == 1).all() else row
         return lambda index: f"{file[index]}, row {rows[index]}"
@@ -60,15 +60,15 @@ class RawSeries:
     signal: np.ndarray
     channels: tuple[str, ...]
     times: np.ndarray
-    """(series, time), or (1, time) if they are shared."""
+    """The samples' times: (series, time), or (1, time) if all series share them."""
     length: np.ndarray
     units: Mapping[str, str] = field(default_factory=dict)
     is_whole: bool = False
-    """Whether missing samples at the end are a gap for certain, as in a day that ends early."""
+    """Whether trailing missing samples are a gap, as in a day that ends early, and not padding."""
     expected: int | None = None
     """About how many series the whole input has."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """What the user should hear of, such as events that gave no series."""
+    """Counts to report in the summary, such as events that gave no series."""
     is_even: bool = False
     """Whether the times are known to be evenly spaced."""
 
@@ -126,7 +126,7 @@ def dense_piece(
     times: np.ndarray | None = None,
     length: np.ndarray | None = None,
 ) -> RawSeries:
-    """`signal` is (series, channel, time). `times` is (series, time), or (1, time) if shared."""
+    """Wrap a (series, channel, time) array. `times` is (series, time), or (1, time) if shared."""
     count, _, width = signal.shape
     check_size(metadata.where(0), len(channels), width)
     signal = signal.astype("f4" if np.can_cast(signal.dtype, np.float32) else "f8", copy=False)
@@ -143,9 +143,9 @@ def ragged_pieces(
     channels: tuple[str, ...],
     times: np.ndarray | None = None,
 ) -> Iterator[RawSeries]:
-    """Series that lie in flat `values`, at `starts` and `counts` of shape (series, channel).
+    """Pad series from flat `values`, located by `starts` and `counts` of shape (series, channel).
 
-    `times` lies like the first channel.
+    `times` is flat too, and has the offsets of the first channel.
     """
     lengths = counts.max(axis=1)
     longest = int(lengths.argmax())
@@ -169,7 +169,7 @@ def _padded(flat: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndar
 
 
 def _contiguous(signal: np.ndarray) -> np.ndarray:
-    """A table's columns lie apart, and are turned into rows fastest a few at a time."""
+    """The signal in C order. Transposing a table's columns is fastest a few at a time."""
     if signal.flags.c_contiguous:
         return signal
     rows = np.empty(signal.shape, signal.dtype)
@@ -179,7 +179,7 @@ def _contiguous(signal: np.ndarray) -> np.ndarray:
 
 
 def _bounded_runs(sizes: np.ndarray) -> Iterator[slice]:
-    """Runs that stay small once padded, so that one long series does not widen all others."""
+    """Slices of bounded size once padded, so that one long series does not widen all others."""
     start = 0
     while start < len(sizes):
         ahead = sizes[start : start + PIECE_VALUES // sizes[start] + 1]
@@ -190,7 +190,7 @@ def _bounded_runs(sizes: np.ndarray) -> Iterator[slice]:
 
 
 def _observed_length(signal: np.ndarray) -> np.ndarray:
-    """Samples after the last one observed in any channel are padding."""
+    """Each series' length up to the last sample that is observed in any channel."""
     count, _, width = signal.shape
     length = np.full(count, width)
     short = np.isnan(signal[:, :, -1]).all(axis=1)

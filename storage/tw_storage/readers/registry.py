@@ -56,7 +56,7 @@ ONLY_FOR = {
     "time_format": (*TEXT, "parquet", "object"),
     "time_axis": ("npy", "npz", "hdf5", "netcdf", "zarr", "matlab", "object"),
 }
-"""Options on how a format is written. Inputs of other formats may be beside one that takes them."""
+"""The formats that each option applies to. It is accepted if any input has one of them."""
 
 
 def format_of(path: str) -> str | None:
@@ -69,7 +69,7 @@ def reader_of(file: File) -> Reader:
 
 
 def module_of(format: str, file: str) -> ModuleType:
-    """Imported on demand, so that a job pays only for the libraries of its formats."""
+    """Import a format's module on demand, so that a job loads only the libraries it needs."""
     try:
         return import_module(f"tw_storage.readers.formats.{format}")
     except ModuleNotFoundError as error:

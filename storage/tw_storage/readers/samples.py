@@ -22,13 +22,13 @@ class Samples:
     """Some rows of one file, in any order."""
 
     LABEL: ClassVar[str] = ""
-    """The label's name among the metadata, which no user column has."""
+    """The label's key in the metadata. No user column can have this name."""
 
     file: str
     layout: str
     channels: tuple[str, ...]
     timed: bool
-    """If not, the row number stands in for the time."""
+    """Whether the rows have times. If not, the row number stands in for the time."""
     table: pa.Table
     """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `fact:NAME`.
 
@@ -42,7 +42,7 @@ class Samples:
     has_offset: bool = False
     """Whether dates came with their offset from UTC."""
     doubtful: tuple[str, ...] = ()
-    """Channels that may yet turn out to describe their series, as an age does."""
+    """Channels that become user columns, as an age does, if they are constant in each series."""
 
     @classmethod
     def of(
@@ -67,7 +67,7 @@ class Samples:
         return self.table.schema.get_field_index("tag") >= 0
 
     def by_column(self) -> Samples:
-        """Each channel as a series of its own."""
+        """The same samples, with each channel as a series of its own."""
         units = {self.units.get(name, "") for name in self.channels} - {""}
         if len(units) > 1:
             raise InputError(
@@ -80,7 +80,7 @@ class Samples:
         if self.ids is not None:
             ids = [f"{own}/{name}" for name in self.channels for own in self.ids.to_pylist()]
         else:
-            # A dated column goes on in the next file. Any other is another series there.
+            # A dated column continues in the next file, so only undated ids include the file.
             ids = [name if self.is_dated else f"{self.file}:{name}" for name in self.channels]
         return replace(
             self,
@@ -102,7 +102,7 @@ class Events:
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     until: np.ndarray | None = None
-    """Where each ends, or missing. It may differ from `at` in being float."""
+    """Where each event ends, or a missing value. It may be float where `at` is integer."""
 
     def __len__(self) -> int:
         return len(self.at)
@@ -122,21 +122,21 @@ class Recordings:
     """Samples in order of record, then time. A record is one id's rows, or one file's."""
 
     like: Samples
-    """Any part of them, for the channels and the layout."""
+    """A representative part, which gives the channels and the layout."""
     names: Sequence[str]
     files: Sequence[str]
     chunks: Chunks
     """Tables as in `Samples`, with indices `record` into the names and `file` into the files."""
     events: Events | None = None
-    """Those that the file of a single record marks itself."""
+    """The events that are annotated in the file itself, for a single record."""
     are_beats: bool = False
-    """Whether those events are heartbeats, which are cut unasked."""
+    """Whether those events are heartbeats, at which a recording is cut by default."""
     counts: Counter[str] = field(default_factory=Counter)
-    """What the user should hear of, such as rows that were left out."""
+    """Counts to report in the summary, such as rows that were left out."""
     is_sampled: bool = False
     """Whether an instrument's rate gave the times, so that they are even and none is repeated."""
     packs: Callable[[], Iterator[Pack]] | None = None
-    """The same rows, if they came one whole record after another."""
+    """The same rows as packs, if the input listed one whole record after another."""
 
     @classmethod
     def of_one(cls, parts: Callable[[], Iterator[Samples]]) -> Recordings:

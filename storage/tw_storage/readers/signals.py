@@ -21,12 +21,12 @@ class Signal:
     unit: str
     samples_per_frame: int
     groups: tuple[str, ...] = ()
-    """Other names that choose it, such as its marker's."""
+    """Other names by which --signal selects it, such as its marker's."""
 
 
 @dataclass(frozen=True)
 class Instrument:
-    """What a format of signals provides."""
+    """A recording as the WFDB, EDF and C3D readers provide it."""
 
     file: str
     kind: str
@@ -34,7 +34,7 @@ class Instrument:
     frame_rate: float
     frames: int
     read: Callable[[list[int], int, int], Sequence[np.ndarray]]
-    """The samples of the signals at these positions, from one frame up to another."""
+    """Takes signal indices, a start frame and a stop frame, and returns each signal's samples."""
     first_second: float = 0.0
     began: datetime | None = None
     usual: str | None = None
@@ -67,7 +67,7 @@ def read_signals(source: Instrument, options: ReadOptions) -> tuple[Recordings, 
 
 
 def _chosen(source: Instrument, options: ReadOptions) -> dict[str, int]:
-    """The position of each channel's signal."""
+    """The index in `source.signals` of each chosen channel, by name."""
     own: list[str] = []
     for index, signal in enumerate(source.signals):
         name = signal.name or str(index)
@@ -85,7 +85,7 @@ def _chosen(source: Instrument, options: ReadOptions) -> dict[str, int]:
         if found := called(asked):
             chosen |= {own[index]: index for index in found}
         elif asked.isdecimal() and int(asked) < len(own):
-            # Unnamed, so that records whose leads differ can share a store.
+            # Leave it unnamed, so that records with different leads can share a store.
             chosen[str(len(chosen))] = int(asked)
         else:
             raise InputError(
@@ -108,7 +108,7 @@ def _samples(
     for start in range(0, source.frames, step):
         stop = min(start + step, source.frames)
         rows = np.arange(start * fastest, stop * fastest)
-        # One frame more, towards which a slower signal is interpolated.
+        # Read one extra frame, to interpolate slower signals up to the block's end.
         blocks = source.read(list(chosen.values()), start, min(stop + 1, source.frames))
         channels = {}
         for (name, signal), values in zip(signals.items(), blocks, strict=True):

@@ -1,15 +1,15 @@
-"""Which way a block of numbers runs in time, where nothing else says so."""
+"""Guess which axis of a block of numbers is time, from how smooth it is along each."""
 
 import numpy as np
 
 SMOOTH, ROUGH = 0.8, 0.5
-"""Correlations between neighbours: of samples of a curve, and of values in no order."""
+"""Lag-one autocorrelations above which values are a curve, and below which they are unordered."""
 FEW_COLUMNS = 8
 """Fewer columns than this are more likely channels than samples."""
 
 
 def smoothness(curves: np.ndarray) -> float:
-    """How well the typical row's values follow from those before them: 1 at most, 0 for noise."""
+    """The median lag-one autocorrelation of the rows: at most 1, and 0 for white noise."""
     values = np.ma.masked_invalid(curves.astype(np.float64))
     if values.shape[1] < 3:
         return 0.0

@@ -42,7 +42,7 @@ def whole_text(file: File, encoding: str) -> str:
 
 
 def _rest_of_quote(stream: io.TextIOWrapper) -> str:
-    """A quoted cell may hold line breaks, and a block must not end inside it."""
+    """Read on to the end of a quoted cell with line breaks, so that no block ends inside it."""
     lines: list[str] = []
     while len(lines) < LONGEST_QUOTE_LINES and (line := stream.readline()):
         lines.append(line)

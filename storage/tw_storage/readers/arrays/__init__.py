@@ -1,1 +1,1 @@
-"""Named arrays of any container."""
+"""Read named arrays, whichever file format holds them."""

@@ -1,4 +1,4 @@
-"""xarray's datasets, whose named axes say which is which."""
+"""Read xarray datasets, whose dimension names identify the series, channel and time axes."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -29,7 +29,7 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
     rest = [axis for axis in axes if axis != time]
     if len(rest) > 2:
         raise InputError(f"{file}: has the axes {listed(axes)}; at most three are read")
-    # A recording has no axis of series, unless each of its columns is one.
+    # A recording has no series axis, unless each of its columns is a series.
     has_series = options.layout == "columns" or not (options.is_cut or options.layout == "long")
     unnamed_channel = rest[-1] if len(rest) > has_series else None
     channel = names.first_named(rest, CHANNEL_AXES) or unnamed_channel
@@ -60,9 +60,9 @@ def read_dataset(file: str, dataset: xr.Dataset, options: ReadOptions, run: Run)
 def merged_groups(
     file: str, groups: Mapping[str, xr.Dataset], options: ReadOptions
 ) -> tuple[xr.Dataset, ReadOptions]:
-    """The group that holds the signal, with the variables of those above it.
+    """The group that holds the signal, merged with the variables of its parent groups.
 
-    --signal may name a variable by its path, and then comes back without the group's.
+    --signal may name a variable by its path. The returned options have only its bare name.
     """
     asked = ["/" + name.strip("/") for name in options.signal]
     signals = {
@@ -96,6 +96,6 @@ def _time_axis(axes: list[str], variables: dict[str, xr.Variable], options: Read
         return str(variables[options.time_column].dims[-1])
     if options.time_axis and len(axes) == 3:
         return axes[options.time_axis]
-    # 'sample' and 'date' may as well count the series, so they do not decide.
+    # 'sample' and 'date' may also name the series axis, so they do not identify time.
     named = names.first_named(axes, (name for name in names.TIME if name not in ("sample", "date")))
     return named or axes[-1]

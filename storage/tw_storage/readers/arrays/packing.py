@@ -1,4 +1,4 @@
-"""Arrays whose attributes say how they are packed, and which values are missing, as in CF."""
+"""Apply the CF attributes of an array: scale, offset, fill values and valid range."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ PACKING = {*MARKS, "valid_range", "valid_min", "valid_max", "scale_factor", "add
 
 
 def unpacked(array: ArraySource) -> ArraySource:
-    """xarray would do this for its own variables only, and not for their valid range."""
+    """The array, decoded on access. xarray decodes only its own variables, and no valid range."""
     stated = getattr(array, "attrs", {}).items()
     attrs = {name: value for name, value in stated if name not in PACKING or _is_number(value)}
     was_scaled = {"scale_factor", "add_offset"} & {*getattr(array, "encoding", ())}
@@ -64,7 +64,7 @@ class Unpacked:
         return np.asarray(self.attrs.get(name, default)).item()
 
     def _typed(self, values: Any) -> np.ndarray:
-        """As the array stores them: -999.9 in single precision is another number than in double."""
+        """Cast to the array's type, since -999.9 differs between float32 and float64."""
         values = np.asarray(values)
         if self.dtype.kind == "f":
             return values.astype(self.dtype, copy=False)

@@ -1,4 +1,4 @@
-"""All that is inferred about some arrays, decided once from their shapes and the user's flags."""
+"""Infer the roles and axes of some arrays, once, from their shapes and the user's flags."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ SAMPLE_ROWS = 2000
 class ArrayPlan:
     roles: Roles
     axes: tuple[str, ...]
-    """Of the signal: 'series', 'channel' or 'time'."""
+    """The role of each axis of the signal: 'series', 'channel' or 'time'."""
     shape: tuple[int, ...]
     channels: tuple[str, ...]
     units: Mapping[str, str]
@@ -43,7 +43,7 @@ class ArrayPlan:
 def plan_arrays(
     file: str, arrays: Mapping[str, ArraySource], options: ReadOptions, axes: tuple[str, ...] = ()
 ) -> ArrayPlan:
-    """`axes` are given where the format names them."""
+    """Infer how to read the arrays. `axes` is given if the format names the signal's axes."""
     options.refuse(file, "arrays", "channel_column", *[] if options.is_cut else ["timezone"])
     if len(options.id_column) > 1:
         raise InputError(f"{file}: --id-column takes one array")
@@ -145,7 +145,7 @@ def _with_columns(file: str, arrays: Mapping[str, ArraySource], roles: Roles, co
 
 
 def _rising(arrays: Mapping[str, ArraySource], roles: Roles, length: int) -> str | None:
-    """The only vector that can be the time, whatever its name."""
+    """The name of the only unused, increasing vector of this length, which may be the time."""
     taken = {*roles.signal, *roles.others, roles.id, roles.label}
     vectors = [
         name

@@ -1,4 +1,4 @@
-"""Named arrays from any container, as series or as a recording to cut."""
+"""Read named arrays as series, or as a recording to cut."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -21,7 +21,7 @@ def read_arrays(
     run: Run,
     axes: tuple[str, ...] = (),
 ) -> Iterator[Part]:
-    """A lone array has the name "". `axes` are the signal's, where the format names them."""
+    """Read the arrays. A lone one is named "". `axes` are the signal's, if the format says."""
     arrays = {name: unpacked(array) for name, array in arrays.items()}
     plan = plan_arrays(file, arrays, options, axes)
     if not options.is_cut:

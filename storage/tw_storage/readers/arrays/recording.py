@@ -15,7 +15,7 @@ from .vectors import as_times, decode_strings
 def array_samples(
     file: str, arrays: Mapping[str, ArraySource], plan: ArrayPlan
 ) -> Iterator[Samples]:
-    """Where each column is a record, it comes as a channel here."""
+    """Yield the samples in blocks. Columns that are separate records are yielded as channels."""
     roles, length, columns, units = plan.roles, plan.size("time"), plan.channels, plan.units
     if "series" in plan.axes:
         ids = arrays[roles.id] if roles.id else None

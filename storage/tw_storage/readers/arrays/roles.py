@@ -1,4 +1,4 @@
-"""Named arrays from any container: which one is the signal, and what the others say about it."""
+"""Find which named array is the signal, and which hold ids, labels, times and user columns."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ CHANNEL = ("channel", "channels", "channel_names")
 
 
 class ArraySource(Protocol):
-    """Anything that reads only what is indexed."""
+    """An array that may be lazy, and read only the part that is indexed."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -49,7 +49,7 @@ def find_roles(file: str, arrays: Mapping[str, ArraySource], options: ReadOption
         return name
 
     vectors = [name for name in free if is_vector(arrays[name])]
-    # Among vectors alone, 'y' is a channel.
+    # If all the arrays are vectors, 'y' is a channel and not the label.
     labels = names.LABEL + (names.LABEL_IF_NOT_SIGNAL if vectors != free else ())
     label = take(options.label_column, labels, "--label-column", vectors)
     series_id = take(next(iter(options.id_column), None), names.ID, "--id-column", vectors)
@@ -66,7 +66,7 @@ def is_vector(array: ArraySource) -> bool:
 def by_short_name(
     arrays: Mapping[str, ArraySource], asked: Sequence[str]
 ) -> dict[str, ArraySource]:
-    """An array in a group is named by its path, unless its own name is unique."""
+    """Key each array by its bare name, or by its path if that is ambiguous or was asked for."""
     short = {path: path.rpartition("/")[2] for path in arrays}
     count = Counter(short.values())
     return {
@@ -76,7 +76,7 @@ def by_short_name(
 
 
 def as_signal(values: Any) -> np.ndarray:
-    """Masked values are missing."""
+    """The values as a plain array, with NaN where they are masked."""
     if np.ma.isMaskedArray(values):
         return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
     return np.asarray(values)

@@ -29,7 +29,7 @@ def array_series(
 
 
 def _rows_per_piece(signal: ArraySource, plan: ArrayPlan) -> int:
-    """Whole chunks where they fit, since a chunk is decoded whole."""
+    """How many series to read at once: whole chunks if they fit, as a chunk is decoded whole."""
     values = len(plan.channels) * plan.size("time")
     rows = max(PIECE_VALUES // values, 1)
     chunks = dict(zip(plan.axes, getattr(signal, "chunks", None) or (), strict=False))

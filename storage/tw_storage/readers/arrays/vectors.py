@@ -9,7 +9,7 @@ from ...errors import InputError
 
 
 def decode_strings(values: Any) -> np.ndarray:
-    """As a table would spell them: 1.0 is "1", and a missing value is ""."""
+    """The values as text, spelled as in a table: 1.0 is "1", and a missing value is ""."""
     flat = np.asarray(values).ravel()
     if flat.dtype.kind in "OSUT":
         return np.array([_spell(value) for value in flat.tolist()], dtype=object)
@@ -24,7 +24,7 @@ def as_times(values: Any, file: str) -> np.ndarray:
     if times.dtype.kind in "fiu":
         return times.astype(np.float64)
     if times.size and hasattr(times.flat[0], "calendar"):
-        # A model's calendar may lack leap days, or have a 30 February.
+        # A climate model's calendar may lack leap days, or have a 30 February.
         try:
             times = times.astype(str).astype("M8[us]")
         except ValueError:

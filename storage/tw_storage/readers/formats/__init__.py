@@ -1,1 +1,1 @@
-"""One module for each file format. It opens the format, and infers nothing that another could."""
+"""One module for each file format. Inference that formats share is in `tables` and `arrays`."""

@@ -22,7 +22,7 @@ OUTPUTS = {
     "POWERS": "POWER_UNITS",
     "SCALARS": "SCALAR_UNITS",
 }
-"""A model's outputs are stored as points. These list them, and give their units."""
+"""Biomechanical outputs are stored as points: the parameters with their labels and units."""
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
@@ -55,7 +55,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def _check_whole(file: File, frames: int) -> None:
-    """ezc3d gives the frames that it finds, and rewrites the header to match."""
+    """Refuse a truncated file. ezc3d hides truncation by rewriting the header's frame count."""
     with file.open() as stream:
         header = stream.read(512)
         stream.seek(512 * (header[0] - 1) + 3)
@@ -98,6 +98,6 @@ def _events(group: Mapping[str, Any]) -> Events | None:
 
 
 def _texts(group: Mapping[str, Any], name: str) -> list[str]:
-    """A list of more than 255 goes on in NAME2, NAME3, ..."""
+    """A parameter's strings. A list of more than 255 continues in NAME2, NAME3, ..."""
     parts = takewhile(group.__contains__, (f"{name}{n}" if n > 1 else name for n in count(1)))
     return [str(text).strip() for part in parts for text in group[part]["value"]]

@@ -32,7 +32,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 def read_alike(files: Sequence[File], options: ReadOptions) -> Sequence[Part] | None:
     """A part for each of these small files, or None if they have to be read one by one.
 
-    A fault is not named by its own file and row.
+    Errors raised here do not name the right file and row.
     """
     name, texts = files[0].name, [whole_text(file, options.encoding) for file in files]
     dialect = find_dialect(name, texts[0], options.header, options.decimal)
@@ -43,7 +43,7 @@ def read_alike(files: Sequence[File], options: ReadOptions) -> Sequence[Part] | 
         return None
     bodies = [text[len(heading) :].removesuffix("\n") + "\n" for text in texts]
     starts = np.cumsum([0, *(body.count("\n") for body in bodies)])
-    # One more row at the end shows by its number whether each line was a row.
+    # Append a sentinel row: its number shows whether each line was parsed as one row.
     text = "".join([*bodies, bodies[0].partition("\n")[0]])
     cells = _parse(name, dialect, Lines(text, 0))
     edges = cells.rows.searchsorted(starts)
@@ -86,7 +86,7 @@ def _blocks(file: str, dialect: Dialect, lines: Callable[[], Iterator[Lines]]) -
 
 
 def _parse(file: str, dialect: Dialect, block: Lines) -> Cells:
-    """Every cell as text: casting afterwards is as fast, and can name the cell that fails."""
+    """Parse every cell as text: casting afterwards is as fast, and can name a bad cell."""
     text, delimiter = block.text or "\n", dialect.delimiter
     if delimiter == " ":
         text = "\n".join(" ".join(line.split()) for line in text.split("\n")) or "\n"

@@ -53,7 +53,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def read_annotations(file: File) -> Events:
-    """Those of a file that accompanies a recording, as a hypnogram does."""
+    """The events in a file of annotations, such as a hypnogram, that accompanies a recording."""
     with file.local_path() as path:
         events = _events(_open(file, path))
     if not events:

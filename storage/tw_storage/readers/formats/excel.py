@@ -60,13 +60,13 @@ def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
 
 
 def _has_numbers(rows: list[list[Any]]) -> bool:
-    """A sheet of notes has none."""
+    """Whether any cell holds a number, which tells a table from a sheet of notes."""
     return any(NUMBER.search(str(cell)) for row in rows for cell in row)
 
 
 def _line(row: list[Any]) -> str:
     if {*map(type, row)} == {float}:
-        # Numbers need no quotes, which the writer would search each for.
+        # Numbers need no quoting, so skip the slower csv writer.
         return ("|".join(map(repr, row)) + "|").replace(".0|", "|")[:-1] + "\n"
     csv.writer(line := StringIO(), lineterminator="\n", delimiter="|").writerow(map(_spelled, row))
     return line.getvalue()

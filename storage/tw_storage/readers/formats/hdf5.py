@@ -23,7 +23,7 @@ ATTRIBUTES = {*PACKING, "_Unsigned", "units", "unit"}
 
 @dataclass(frozen=True)
 class Dataset:
-    """Opens the file for each read, so that any worker can do one."""
+    """An HDF5 dataset that reopens its file for each read, so that any worker can read it."""
 
     file: File
     path: str
@@ -57,7 +57,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def members(file: File) -> list[str]:
-    """The other files in which its datasets lie."""
+    """The other files that hold this file's linked and virtual datasets."""
     if not file.is_local:
         return []
     with _open(file) as root:
@@ -71,7 +71,7 @@ def members(file: File) -> list[str]:
 
 @contextmanager
 def _open(file: File) -> Iterator[h5py.File]:
-    """By its path if it has one, since only then does HDF5 find the files beside it."""
+    """Open a local file by its path, since only then can HDF5 find the files that it links to."""
     with file.open() as stream, h5py.File(file.path if file.is_local else stream) as root:
         yield root
 
@@ -103,7 +103,7 @@ def _sources(node: h5py.Dataset) -> list[tuple[str, str]]:
 
 
 def _check_sources(file: File, path: str, node: h5py.Dataset) -> None:
-    """HDF5 reads a part that it cannot find as zeros."""
+    """Refuse a virtual dataset with a missing source, which HDF5 would read as zeros."""
     for source, name in dict.fromkeys(_sources(node)):
         if source == node.file.filename:
             is_there = name in node.file
@@ -134,7 +134,7 @@ def _mapped(node: h5py.Dataset, index: Any) -> np.ndarray:
 
 
 def _slabs(places: list[np.ndarray], space: h5py.h5s.SpaceID) -> Iterator[tuple[Any, ...]]:
-    """For each axis, with a stride that is never less than the block."""
+    """Each axis's indices and hyperslab, with the stride raised to at least the block size."""
     for at, start, stride, count, block in zip(places, *space.get_regular_hyperslab(), strict=True):
         block = min(block, len(at) and at[-1] + 1)
         yield at, start, max(stride, block), count, block

@@ -43,7 +43,7 @@ def _arrays(prefix: str, struct: Mapping[str, Any]) -> Iterator[tuple[str, np.nd
 
 
 def _as_array(value: Any) -> np.ndarray | None:
-    """A cell array, or a field of a struct array, holds a text or a series in each cell."""
+    """The value as an array, or None. Cell arrays hold a string or a series in each cell."""
     if not isinstance(value, list):
         return np.asarray(value)
     if all(isinstance(cell, str) or not np.size(cell) for cell in value):

@@ -16,7 +16,7 @@ from ..parts import Part
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
-    # An open file cannot go to other machines, so it is read here.
+    # An open file cannot be sent to workers, so it is read in this process.
     with file.open() as stream:
         is_classic = stream.read(3) == b"CDF"
         stream.seek(0)
@@ -34,9 +34,9 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def _decoded(group: xr.Dataset) -> xr.Dataset:
-    """Times only. Numbers stay packed until their valid range has been applied."""
+    """Decode only the times. Numbers stay packed until their valid range has been applied."""
     for variable in group.variables.values():
-        # What was never written holds a default. That of bytes is an ordinary value.
+        # Unwritten values hold NetCDF's default fill. For bytes, that is also a valid value.
         if variable.dtype.kind in "fiu" and variable.dtype.itemsize > 1:
             fill = np.array(default_fillvals[variable.dtype.str[1:]], variable.dtype)[()]
             variable.attrs.setdefault("_FillValue", fill)

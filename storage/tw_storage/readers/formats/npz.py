@@ -18,7 +18,7 @@ from .npy import NpyArray
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
-    """A compressed member has no random access, so members are unpacked and read locally."""
+    """Unpack the members to a temporary folder, since compressed ones have no random access."""
     with tempfile.TemporaryDirectory() as folder:
         arrays = {}
         with file.open() as stream, zipfile.ZipFile(stream) as archive:

@@ -61,7 +61,7 @@ def _blocks(name: str, frame: Any) -> Iterator[Block]:
 
 
 def _from_pandas(frame: pd.DataFrame) -> pa.Table:
-    """A named index, such as the time or the id, becomes a column."""
+    """Convert to Arrow. An index, such as the time, becomes a column unless it numbers rows."""
     is_row_number = frame.index.names == [None] and frame.index.dtype.kind == "i"
     return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=not is_row_number)
 

@@ -39,7 +39,7 @@ def _storage(file: str, lines: list[str]) -> Dialect:
     # Numbers are padded with spaces, and tabs are not always between them.
     delimiter = _delimiter(lines[top])
     columns = column_names(file, cells_of(lines[top].rstrip(", \t"), delimiter))
-    # Files of forces say inDegrees too, so it only gives the units of coordinates.
+    # Force files also state inDegrees, so it is applied only to files of coordinates.
     units = {}
     degrees = re.search(r"inDegrees\s*=\s*(yes|no)", "\n".join(lines[:end]))
     if degrees and lines[0].startswith("Coordinates"):
@@ -60,15 +60,15 @@ def _markers(file: str, lines: list[str]) -> Dialect:
 
 
 def _delimiter(header: str) -> str:
-    """A tab, unless a spreadsheet has saved the file."""
+    """The header's delimiter: a tab, unless a spreadsheet has saved the file."""
     return next((mark for mark in "\t;," if mark in header), " ")
 
 
 def _trimmed(dialect: Dialect, block: Lines) -> Lines:
-    """Without the empty cells that some programs write past the last column."""
+    """Remove the empty cells that some programs write past the last column."""
     mark, width = re.escape(dialect.delimiter), len(dialect.names)
     spare = rf"(?m)^((?:[^{mark}\n]*{mark}){{{width - 1}}}[^{mark}\n]*){mark}[{mark} ]*$"
-    # The pattern takes longer than the parsing, so it is kept from files without such cells.
+    # The substitution is slower than parsing, so skip it if there are no such cells.
     if dialect.delimiter == " " or not re.search(rf"\n(?<=[{mark} ]\n)", block.text + "\n"):
         return block
     return replace(block, text=re.sub(spare, r"\1", block.text))

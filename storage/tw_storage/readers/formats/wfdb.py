@@ -31,7 +31,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     ]
     frames = header.n_frames
     if not frames and signals:
-        # A header need not say how long its record is, and then no part can be read alone.
+        # A header may omit the record's length, and then the record can only be read whole.
         whole = wfdb.read_record(record, layout="expanded").signals
         frames, reader = whole.n_frames, partial(_sliced, whole)
     else:

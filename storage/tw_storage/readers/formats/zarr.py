@@ -28,7 +28,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
     arrays = {path: node for path, node in members if isinstance(node, zarr.Array)}
     top = {path: array for path, array in arrays.items() if "/" not in path}
     if not all(map(_has_named_axes, arrays.values())):
-        # Those in groups count only if the root has none, or if they may be asked for.
+        # Arrays in subgroups are used only if the root has none, or if --signal is given.
         arrays = top if top and not options.signal else arrays
         return read_arrays(file.name, by_short_name(arrays, options.signal), options, run)
     import xarray as xr
@@ -42,7 +42,7 @@ def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
 
 
 def _read_series_store(file: File) -> Iterator[RawSeries]:
-    """As plain arrays, its series would lose their real times."""
+    """Read one of our series stores. Read as plain arrays, its series would lose their times."""
     store = SeriesStore(file.url)
     for rows in store.standing_batches():
         batch = store.read(rows)

@@ -28,19 +28,19 @@ class Timeline:
         self.elapsed = since(time, time[0])
         steps = np.diff(self.elapsed[: 2 if is_even and step else None])
         self.step = step or (float(np.median(steps)) if len(steps) else 0.0)
-        # The rows that no other follows closely, and the one before the first.
+        # Rows that are followed by a hole or by the end, and -1 for the start.
         self._open = np.append([-1, len(time) - 1], np.flatnonzero(holes(steps[None])))
 
     def _at(self, rows: np.ndarray) -> np.ndarray:
         return self.elapsed.take(rows, mode="clip")
 
     def _reach(self, rows: np.ndarray) -> np.ndarray:
-        """A row stands for the time half way to the next, but not for that in a hole."""
+        """How far each row extends: half way to the next, or half a usual step before a hole."""
         steps = self._at(rows + 1) - self._at(rows)
         return np.where(np.isin(rows, self._open), self.step, steps) / 2
 
     def row(self, times: np.ndarray) -> np.ndarray:
-        """The row that stands for each time, or else the next one."""
+        """The row that covers each time, or the next row if none does."""
         before = np.maximum(np.searchsorted(self.elapsed, times, "right") - 1, 0)
         return before + ~(times < self._at(before) + self._reach(before))
 
@@ -52,11 +52,11 @@ class Timeline:
 
 @dataclass
 class AtEvents:
-    """Only whole cycles are kept: none that begins or ends outside the record, or in a hole."""
+    """Cuts at events, and drops cycles that begin or end outside the record or in a hole."""
 
     recordings: Recordings
     events: Mapping[str, Events]
-    """Without a window, they have their ends."""
+    """The events of each record. Unless there is a window, their `until` is set."""
     window: tuple[float, float] | None
     description: str
     kept: int = 0
@@ -130,7 +130,7 @@ class AtEvents:
         offset: int,
         is_end: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The row of each moment, and whether it was recorded. An end is the row after the last."""
+        """The row of each time, and whether it was recorded. Ends are exclusive."""
         if events.in_samples:
             rows = at.astype(np.int64) - offset
             return rows, (rows >= 0) & (rows < len(time) + is_end)
@@ -144,7 +144,7 @@ class AtEvents:
         return rows, line.covers(elapsed - is_end * line.step)
 
     def _marks(self, name: str, numbers: np.ndarray, times: np.ndarray) -> list[str]:
-        """What tells a record's cycles apart. Dates stay unique when later files go on with it."""
+        """Each cycle's id suffix: its number, or its date, which stays unique across files."""
         if times.dtype.kind != "M":
             return list(map(str, numbers.tolist()))
         at = self.events[name].at

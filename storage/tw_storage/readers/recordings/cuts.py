@@ -11,10 +11,10 @@ from ..samples import Recordings, boundaries
 
 
 class Grid(NamedTuple):
-    """Series that have more samples than rows, laid end to end."""
+    """The samples of concatenated series that have more samples than the table has rows."""
 
     places: np.ndarray
-    """The sample that each row is."""
+    """The index of each row among the samples."""
     times: np.ndarray
     lengths: np.ndarray
 
@@ -34,7 +34,7 @@ class Cuts:
     needed_from: int
     """Rows from here on belong to series that the next chunk finishes."""
     anchors: np.ndarray | None = None
-    """Each event's row, whose metadata its cycle takes. None: it must be constant in a series."""
+    """Each event's row, which gives its cycle's metadata. If None, metadata must be constant."""
     labels: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     grid: Grid | None = None
@@ -45,7 +45,7 @@ class Cutter(Protocol):
     def description(self) -> str: ...
 
     def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
-        """`offset` rows of the first record came before the table. Unless `final`, more follow."""
+        """Cut a chunk. `offset` rows of its first record came earlier; `final` marks the last."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Make series of ordered samples: one of each record, or one of each cycle."""
+"""Turn ordered samples into series: one for each record, or one for each cycle."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ TAG_ROWS = 5000
 
 def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[RawSeries]:
     if recordings.packs:
-        plan_cuts(recordings, options)  # It refuses flags that do not apply.
+        plan_cuts(recordings, options)  # Called only to refuse flags that do not apply.
         yield from _from_packs(recordings, recordings.packs())
         return
     recordings = tidied(recordings, options.timezone)
@@ -44,7 +44,7 @@ def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Ra
     for piece in pieces:
         yield last
         last = piece
-    # Only now is it known how much was left out.
+    # The counts are complete only after the last cut, so the last RawSeries carries them.
     counts = dict(recordings.counts)
     if isinstance(cutter, AtEvents):
         events = [len(own) for own in cutter.events.values() if own]
@@ -56,7 +56,7 @@ def read_recordings(recordings: Recordings, options: ReadOptions) -> Iterator[Ra
 def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[RawSeries]:
     held: list[pa.Table] = []
     roles, offset, is_cut = None, 0, not isinstance(cutter, Whole)
-    # A clock that is put back or forward makes even times uneven.
+    # Dated samples may be uneven despite a fixed rate, since local clocks change.
     is_even = recordings.is_sampled and not recordings.like.is_dated
     for chunk, following in pairwise(chain(recordings.chunks(), [None])):
         table = joined([*held, chunk]).combine_chunks()
@@ -74,7 +74,7 @@ def _pieces(recordings: Recordings, cutter: Cutter) -> Iterator[RawSeries]:
 
 
 def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[RawSeries]:
-    """As `_pieces`, but only each series' first row is looked at."""
+    """Like `_pieces`, but faster: metadata is read from each series' first row alone."""
     roles, whole = None, Whole(recordings)
     for pack in packs:
         starts, channels = pack.starts, pa.table(pack.channels)
@@ -97,7 +97,7 @@ def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[RawSe
 
 @dataclass(frozen=True)
 class _Roles:
-    """Which columns are signal and which describe a series. Only whole series show that."""
+    """Which columns are signal and which are metadata. It takes whole series to tell."""
 
     channels: list[str]
     metadata: list[str]
@@ -111,7 +111,7 @@ class _Roles:
         varying = [
             name
             for name in (metadata if cuts.anchors is None else [])
-            # A label or a subject that changes is a fault, which `_facts` names.
+            # A label or an identifier that changes is an error, which `_facts` raises.
             if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
             if _stated(table[name], cuts)[1]
         ]
@@ -138,13 +138,13 @@ class _Roles:
 
 
 def _columns(recordings: Recordings, table: pa.Table) -> tuple[list[str], list[str]]:
-    """Those of the channels, and those of the metadata."""
+    """The names of the table's channel columns, and those of its metadata columns."""
     metadata = [name for name in table.column_names if name.startswith("fact:")]
     return [f"channel:{name}" for name in recordings.like.channels], metadata
 
 
 def _steady(recordings: Recordings, table: pa.Table, edges: np.ndarray) -> list[str]:
-    """The channels that only describe their records, which lie between `edges`."""
+    """The channel columns that are really metadata, being constant between record `edges`."""
     channels, _ = _columns(recordings, table)
     doubtful = [name for name in channels if _bare(name) in recordings.like.doubtful]
     steady = [name for name in doubtful if len(channels) > 1 and _is_per_record(table[name], edges)]
@@ -154,7 +154,7 @@ def _steady(recordings: Recordings, table: pa.Table, edges: np.ndarray) -> list[
 def _refuse_unnamed_tag(
     recordings: Recordings, table: pa.Table, channels: list[str], metadata: list[str]
 ) -> None:
-    """Beside one column of values, text that takes turns may tell sensors' readings apart."""
+    """Refuse a lone value column beside alternating text, which may name each row's channel."""
     filled = [name for name in channels if not is_blank(table[name][:TAG_ROWS]).all()]
     within = np.diff(table["record"][:TAG_ROWS].to_numpy()) == 0
     for name in metadata if len(filled) == 1 and not recordings.like.is_tagged else ():
@@ -229,7 +229,7 @@ def _series(
     lengths: np.ndarray,
     times: np.ndarray | None,
 ) -> Iterator[RawSeries]:
-    """`values` has the samples of each channel."""
+    """Build RawSeries from `values`, which holds one flat array of samples for each channel."""
     starts = starts[:, None] + len(values[0]) * np.arange(len(values))
     counts = np.broadcast_to(lengths[:, None], starts.shape)
     channels = tuple(map(_bare, roles.channels))
@@ -238,9 +238,9 @@ def _series(
 
 
 def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int, int] | None]:
-    """A row that gives each series' value, and two rows of one series that disagree, if any do.
+    """A row that holds each series' value, and two rows of one series that disagree, if any do.
 
-    An empty cell says nothing: spreadsheets often fill in only a series' first row.
+    Empty cells are ignored, since spreadsheets often fill in only a series' first row.
     """
     runs = np.union1d(cuts.starts, changes(column[: cuts.stops[-1]]))
     runs = runs[~is_blank(column.take(runs))]
@@ -253,7 +253,7 @@ def _stated(column: pa.ChunkedArray, cuts: Cuts) -> tuple[np.ndarray, tuple[int,
 
 
 def _is_per_record(column: pa.ChunkedArray, edges: np.ndarray) -> bool:
-    """Constant in each record, but not overall: that may be a sensor at rest."""
+    """Whether it is constant in each record, but not overall as a sensor at rest would be."""
     rows = changes(column)
     return 0 < len(rows) < len(edges) and bool(np.isin(rows, edges).all())
 

@@ -29,7 +29,7 @@ RECORD = ("record", "recording", "file", "filename", "source")
 
 
 def read_event_table(location: str, options: ReadOptions) -> tuple[Table, Cells]:
-    """A small table with a header, all in memory."""
+    """Read a small table with a header into memory."""
     file = find_file(location)
     if file.format not in ("delimited", "parquet", "excel"):
         raise InputError(f"{file.name}: events must be in a CSV, TSV, Excel or Parquet table")
@@ -44,7 +44,7 @@ def read_event_table(location: str, options: ReadOptions) -> tuple[Table, Cells]
 
 
 def placing_columns(cells: Cells) -> tuple[list[str], str | None]:
-    """The columns that give each event's time, which may be a date and a clock, and its sample."""
+    """The names of the time columns (one, or a date and a time of day) and the sample column."""
     header = cells.table.column_names
     sample, date = names.first_named(header, SAMPLE), names.first_named(header, ["date"])
     times = (name for name in header if names.is_time(name) and name not in (sample, date))
@@ -85,14 +85,14 @@ def read_events(location: str, recordings: Recordings, options: ReadOptions) -> 
 def _events(
     table: Table, cells: Cells, record: list[str], is_timed: bool, options: ReadOptions
 ) -> Events:
-    """In the order of the table's rows."""
+    """The table's events, in the order of its rows."""
     header = cells.table.column_names
     time, sample = placing_columns(cells)
     by_sample = sample is not None and not (time and is_timed)
     placing = [sample] if sample and by_sample else time
     if not placing:
         raise InputError(f"{table.name}: needs a column 'time' or 'sample' that places each event")
-    # A recording without times has only its samples to count by.
+    # If the recording has no times, a 'start' or 'begin' column must count samples.
     by_sample |= not is_timed and _named(placing, ("start", "begin")) is not None
     label = names.first_named(header, LABEL)
     others = [n for n in header if n not in (*placing, label, *record) and not names.is_index(n)]
@@ -118,7 +118,7 @@ def _ends(
     at: np.ndarray,
     time_format: str | None,
 ) -> np.ndarray | None:
-    """From a column of ends or of durations. An event that lasts no time has none."""
+    """Each event's end, from a column of ends or durations. Missing if its duration is zero."""
     header = cells.table.column_names
     # Beside both a time and a sample, as in BIDS, an end or a duration is a time.
     time, sample = placing_columns(cells)
@@ -145,13 +145,13 @@ def _ends(
 
 
 def _named(header: Sequence[str], wanted: Sequence[str]) -> str | None:
-    """A unit may follow the name, as in 'End (s)'."""
+    """The first column with a wanted name, ignoring a unit as in 'End (s)'."""
     bare = {names.TIME_UNIT.sub("", names.plain(name)): name for name in header}
     return next((bare[name] for name in wanted if name in bare), None)
 
 
 def _seconds_in(name: str) -> float | None:
-    """The length of the unit that ends a column's name."""
+    """The number of seconds in the unit that ends a column's name, if there is one."""
     return SECONDS.get(names.plain(name).rpartition("_")[2])
 
 

@@ -1,4 +1,4 @@
-"""Which long tables depend on each other, because a record runs through them."""
+"""Group the long tables that share a record, and so must be read together."""
 
 from bisect import bisect_right
 
@@ -9,7 +9,7 @@ from ..samples import Samples
 
 class Links:
     def __init__(self) -> None:
-        from scipy.cluster.hierarchy import DisjointSet  # It takes long, and few jobs need it.
+        from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and rarely needed.
 
         self._files = DisjointSet()
         self._parts: list[str] = []
@@ -18,7 +18,7 @@ class Links:
         self._first_of_tags = ""
 
     def add(self, samples: Samples, records: np.ndarray) -> None:
-        """Records are numbered as they first appear."""
+        """Link the file to earlier ones with these records, numbered by first appearance."""
         self._files.add(samples.file)
         known = self._ends[-1]
         self._parts.append(samples.file)
@@ -34,5 +34,5 @@ class Links:
             self._files.merge(self._first_of_tags, samples.file)
 
     def group_of(self, file: str) -> str:
-        """The name of one of the files that this one is linked with, the same for them all."""
+        """The name of the file's group, which is that of one of the files in it."""
         return self._files[file]

@@ -1,7 +1,7 @@
-"""Put the rows of long tables in order of series and time, however many there are.
+"""Sort the rows of long tables by series and time, with an external merge sort.
 
 Rows that outgrow memory are sorted in runs, which go to a temporary file in small pages. Pages are
-then read back in order of their first row: all that sorts before the next unread page is final.
+read back in order of their first row, so rows that sort before the next unread page are final.
 """
 
 import operator
@@ -42,20 +42,20 @@ class Page:
 
 @dataclass
 class Sorter:
-    """Series keep the order in which their ids first appear."""
+    """Sorts rows by record, then time. Records keep the order in which their ids first appear."""
 
     cleanup: ExitStack
     packer: Packer | None
-    """Takes the rows for as long as they come in order. None if records are to be cut."""
+    """The fast path, used while rows arrive in order. None if records are to be cut."""
     links: Links = field(default_factory=Links)
     like: Samples | None = None
     records: dict[str | tuple[str, str], int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     owners: dict[str, str] = field(default_factory=dict)
-    """For each file, the one whose record its rows join if they have no id."""
+    """For each file, the file whose record its rows belong to if they have no id."""
     tags: dict[str, int] = field(default_factory=dict)
     spellings: dict[str, Counter[str]] = field(default_factory=dict)
-    """Of each tag, since "Temp" and "temp" are one."""
+    """How often each spelling of each tag occurs, since "Temp" and "temp" are one tag."""
     units: dict[str, str] = field(default_factory=dict)
     held: list[pa.Table] = field(default_factory=list)
     held_bytes: int = 0
@@ -100,7 +100,7 @@ class Sorter:
         return Recordings(like, ids, list(self.files), partial(self._merged, self.spill))
 
     def _conformed(self, samples: Samples, like: Samples) -> pa.Table:
-        """The table under the first file's names and units for the channels."""
+        """The table, with its channels converted to the first file's names and units."""
         clocks = {(s.timed, s.table["time"].type) for s in (samples, like)}
         if len(clocks) > 1:
             raise InputError(
@@ -131,7 +131,7 @@ class Sorter:
         return table
 
     def _with_numbered_tags(self, samples: Samples) -> pa.Table:
-        """A part numbers the tags that it has. Here they get their number among all."""
+        """The table, with its own tag numbers replaced by those that all the inputs share."""
         tag, value = samples.table["tag"].to_numpy(), samples.table["value"].to_numpy().copy()
         numbers, counts = [], np.bincount(tag)
         for at, name in enumerate(samples.channels):
@@ -148,7 +148,7 @@ class Sorter:
         return converted(values, unit, self.units[channel], f"{file}: {channel}")
 
     def _records(self, samples: Samples) -> np.ndarray:
-        """That of each run of rows."""
+        """The record number of each run of rows."""
         records = self.records
         if samples.ids is None:
             return np.array([records.setdefault(self.owners[samples.file], len(records))], "i4")
@@ -202,7 +202,7 @@ class Sorter:
 
 
 def _tag_key(name: str) -> str:
-    """Short symbols, such as T and t, differ by their case."""
+    """A key that ignores a tag's case, except in short symbols such as T and t."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".") if len(name) > 2 else name
 
 

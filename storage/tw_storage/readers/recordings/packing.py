@@ -1,4 +1,4 @@
-"""Spare the sort for long tables that list one series after another, as most do."""
+"""Skip sorting for long tables that list one series after another, as most do."""
 
 import pickle
 import tempfile
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 
 @dataclass
 class Packer:
-    """Packs wait for the end of the inputs, since the very last row may belong to the first."""
+    """Holds packs until the inputs end, since even the last row may belong to the first record."""
 
     cleanup: ExitStack
     loose: list[Rows] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Packer:
     spilled: int = 0
 
     def add(self, rows: Rows) -> bool:
-        """False once the rows turn out to need sorting. `tables` then gives them all back."""
+        """Add rows. Returns False if they need sorting; `tables` then yields all rows so far."""
         record = rows.record
         is_in_order = bool(record[0] >= self.last_record and (record[1:] >= record[:-1]).all())
         is_large = len(rows.table) >= PACK_ROWS and record[-1] > self.last_record
@@ -65,7 +65,7 @@ class Packer:
         return is_in_order and (self.loose_rows < PACK_ROWS or self.pack(final=False))
 
     def pack(self, final: bool) -> bool:
-        """Unless `final`, the last record stays loose, since it may go on."""
+        """Pack the loose rows, or return False. Unless `final`, the last record stays loose."""
         tables, *runs = zip(*self.loose, strict=True)
         loose = Rows(joined(tables), *map(np.concatenate, runs))
         whole, rest = loose.split(boundaries(loose.record)[-1 if final else -2])
@@ -96,7 +96,7 @@ class Packer:
 
 
 def _packed(rows: Rows) -> Pack | None:
-    """None unless a pack can give each of these rows back."""
+    """The rows as a Pack, or None if they are unsorted or packing would lose something."""
     table, edges = rows.table, boundaries(rows.record)
     first = edges[:-1]
     if (rows.file[first] != rows.file[edges[1:] - 1]).any():

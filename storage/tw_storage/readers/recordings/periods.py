@@ -1,4 +1,4 @@
-"""Cut recordings by the calendar. A series spans its whole period, whatever is absent."""
+"""Cut recordings by the calendar. A series spans its whole period, even if readings are absent."""
 
 from dataclasses import dataclass
 
@@ -13,9 +13,9 @@ from .cuts import Cuts, Grid
 UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M", "year": "Y"}
 INSTANT = np.timedelta64(1, "ns")
 OWN_PACE_READINGS = 9
-"""A period with fewer takes the pace of its record."""
+"""A period with fewer readings than this uses its record's sampling interval."""
 MOST_ROOM = (16, 2048)
-"""Absent readings get a sample each, up to this many for each reading or for each period."""
+"""Absent readings are filled in up to this many samples per reading or per period, if larger."""
 JITTER = 0.1
 
 
@@ -24,7 +24,7 @@ class ByPeriod:
     recordings: Recordings
     period: str
     closed: str
-    """The side of a period, 'left' or 'right', on which its boundary belongs to it."""
+    """Which boundary a period includes: 'left' or 'right'."""
 
     @property
     def description(self) -> str:
@@ -63,10 +63,10 @@ class ByPeriod:
         before: np.ndarray,
         after: np.ndarray,
     ) -> Grid | None:
-        """Empty samples: for every absent reading at an even pace, or else at the period's ends.
+        """A grid with empty samples for absent readings, or None if none are needed.
 
-        `before` and `after` are the times that each period has before its first row and after its
-        last.
+        An evenly sampled period gets one for each absent reading, and any other only at its ends.
+        `before` and `after` are the time in each period before its first row and after its last.
         """
         starts, lasts, counts, time = edges[:-1], edges[1:] - 1, np.diff(edges), time[: edges[-1]]
         if not len(starts):
@@ -97,11 +97,11 @@ class ByPeriod:
 
 
 def _paces(record: np.ndarray, time: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The usual time between readings in each period. A lone reading's outlasts any period."""
+    """The usual time between readings in each period. For a lone reading it is 1,000 days."""
     steps = pd.Series(np.diff(time, prepend=time[0])).where(np.diff(record, prepend=-1) == 0)
     counts = np.diff(edges)
     period = np.arange(len(counts)).repeat(counts)
-    # Not the median, which absent readings would double.
+    # Use the lower quartile, since absent readings could double the median.
     own, usual = (
         some.groupby(key).quantile(0.25, interpolation="lower")
         for some, key in ((steps[: edges[-1]], period), (steps, record))

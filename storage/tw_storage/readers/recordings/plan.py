@@ -41,7 +41,7 @@ def plan_cuts(recordings: Recordings, options: ReadOptions) -> Cutter:
 
     window = options.window or (BEAT_WINDOW if are_beats and not options.between_beats else None)
     if are_beats:
-        # From a beat to the very next, whichever kinds are chosen.
+        # End each beat at the next of any kind, before --event filters them.
         events = {k: v if v.until is not None else until_next(v) for k, v in events.items()}
     events = _chosen(events, options.event, options.events or file)
     if window:
@@ -60,7 +60,7 @@ def _chosen(events: Mapping[str, Events], kinds: tuple[str, ...], file: str) -> 
         return dict(events)
     labelled = {name: replace(own, labels=_kinds(own, file)) for name, own in events.items()}
     present = Counter(label for own in events.values() for label in _kinds(own, file))
-    # Beats differ by case alone, as 'a' and 'A' do.
+    # Match one-letter beat codes exactly, since 'a' and 'A' are different beats.
     wanted = [kind if len(kind) == 1 else names.match(kind, present) for kind in kinds]
     if not any(kind in present for kind in wanted):
         raise InputError(
@@ -73,7 +73,7 @@ def _chosen(events: Mapping[str, Events], kinds: tuple[str, ...], file: str) -> 
 
 
 def _kinds(events: Events, file: str) -> np.ndarray:
-    """The labels, or else the only column of text, such as the foot."""
+    """Each event's kind: its label, or else its only text column, such as left or right foot."""
     texts = [column for column in events.columns.values() if column.dtype == object]
     if events.labels is None and len(texts) != 1:
         raise InputError(f"{file}: --event needs a column 'label' that names each event's kind")

@@ -1,4 +1,4 @@
-"""Rows of tag and value, as historians export them, become a column for each tag."""
+"""Pivot rows of tag and value, as process historians export them, into a column for each tag."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,11 +15,11 @@ from .tidying import regrouped
 
 INTERPOLATED = "Values interpolated between a tag's own readings"
 SCAN = 0.25
-"""Tags that are read within this share of the fastest one's pace are one sample."""
+"""Readings within this share of the median interval between a tag's readings form one sample."""
 
 
 def pivoted(recordings: Recordings) -> Recordings:
-    """Every reading is kept. A record is held whole, since a slow tag's next one may be far off."""
+    """Pivot without losing readings. Records are held whole, to interpolate slow tags."""
     channels = recordings.like.channels
 
     def check(table: pa.Table, rows: int) -> None:

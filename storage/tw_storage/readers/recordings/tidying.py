@@ -1,4 +1,4 @@
-"""Give each ordered row a moment of its own: read local clocks, and drop rows that are repeats."""
+"""Make the times of sorted rows unique: convert local times to UTC, and drop duplicate rows."""
 
 import zoneinfo
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ def tidied(recordings: Recordings, zone: str | None) -> Recordings:
         return recordings
 
     def settled(table: pa.Table) -> int:
-        """The rows that no later one can repeat or precede."""
+        """The number of leading rows that no later row can duplicate or precede."""
         first = boundaries(table["record"].to_numpy())[-2]
         time = table["time"][first:].to_numpy()
         # An hour that the clock shows twice lies within one day.
@@ -59,7 +59,7 @@ def regrouped(chunks: Iterator[pa.Table], settled: Callable[[pa.Table], int]) ->
 
 
 def to_utc(wall: np.ndarray, zone: str, first_time: bool = True) -> np.ndarray:
-    """An hour that the clock skips is missing. One that it shows twice needs `first_time`."""
+    """Local times in UTC. Skipped ones become NaT; `first_time` resolves ambiguous ones."""
     local = pd.DatetimeIndex(wall).tz_localize(zone, np.full(len(wall), first_time), "NaT")
     return local.tz_convert(None).to_numpy()
 
@@ -85,7 +85,7 @@ def _in_zone(recordings: Recordings, table: pa.Table, zone: str) -> pa.Table:
 
 
 def _is_second_time(table: pa.Table, twice: np.ndarray) -> np.ndarray:
-    """Of the rows in an hour that the clock shows twice, the order in the file says which."""
+    """Which rows are in the second pass of a repeated hour, judged by their order in the file."""
     is_second = np.zeros(len(table), bool)
     if not len(twice):
         return is_second

@@ -1,1 +1,1 @@
-"""Columns of any format: their cells, times and layout."""
+"""Read tables of any format: their cells, times and layout."""

@@ -1,4 +1,4 @@
-"""Read small text tables with one header in one pass, where each would be understood alike."""
+"""Parse small text tables with the same header in one pass, if they would get the same plan."""
 
 import re
 from collections.abc import Sequence
@@ -20,13 +20,13 @@ from .reading import parts_of
 from .times import CLOCK_LIKE, ISO_LIKE, OFFSET
 
 _TRAITS = (NUMBER.pattern, MEANT_AS_NUMBER, CODE, COMPACT_DATE, OFFSET, TOTALS)
-"""With the spelling of times, these are all that decides the type of a column of text."""
+"""The patterns that, with those for times, decide the type of a text column."""
 
 
 def read_together(
     table: Table, files: Sequence[str], cells: Cells, edges: np.ndarray, options: ReadOptions
 ) -> list[RawSeries | Samples] | None:
-    """A part for each file, whose cells lie between `edges`. None if they may be unlike."""
+    """A part for each file, whose cells lie between `edges`. None if their plans may differ."""
     spans = [slice(*span) for span in pairwise(edges.tolist())]
     plan = plan_table(table, cells[spans[0]], options)
     if plan.layout.tag or plan.layout.form == "columns":
@@ -47,14 +47,14 @@ def read_together(
 
 
 def _is_uniform(column: Column, plan: TablePlan, options: ReadOptions) -> bool:
-    """Whether any of its cells would give the column the same type and spelling."""
+    """Whether every subset of its cells would give the column the same type and time format."""
     cells = pc.utf8_trim_whitespace(pc.unique(column))
     blanks = "|".join(map(re.escape, (*MISSING, *plan.missing)))
     dates, iso, clock, *others = (
         share_matching(cells, pattern)
         for pattern in (TIME_LIKE.pattern, ISO_LIKE, CLOCK_LIKE, f"(?i)^({blanks})$", *_TRAITS)
     )
-    # Each file shows by its own dates whether the day or the month comes first.
+    # Day-first or month-first is inferred for each file, so such dates cannot be pooled.
     is_plain = bool(options.time_format) or dates == iso + clock
     return is_plain and {dates, iso, clock, *others} <= {0, 1}
 

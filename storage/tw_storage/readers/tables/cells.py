@@ -1,4 +1,4 @@
-"""Turn the cells of a table into numbers, times and text, or name the one that is not."""
+"""Convert a table's cells to numbers, times and text, and name any cell that fails."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from ..samples import Column, boundaries
 Kind = Literal["number", "time", "text", "list", "empty"]
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>", "nat")
-# Both Python and Arrow match these, so they keep to what the two have in common.
+# These patterns run in both Python and Arrow, so they use only syntax that both support.
 NUMBER = re.compile(r"(?i)^[-+−]?(\d+[.,]?\d*|[.,]\d+|inf|infinity)(e[-+]?\d+)?$")
 TIME_LIKE = re.compile(
     r"(?i)^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
@@ -44,7 +44,7 @@ class Cells:
 
     @classmethod
     def of(cls, file: str, table: pa.Table, first_row: int) -> Cells:
-        """From typed columns, as plain ones. A struct's fields become columns such as acc.x."""
+        """Wrap a typed table, simplifying its types. Struct fields become columns such as acc.x."""
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
         table = pa.table(list(map(_plain, table.columns)), table.column_names)
@@ -57,7 +57,7 @@ class Cells:
         return replace(self, table=self.table[rows], rows=self.rows[rows])
 
     def column(self, name: str) -> Column:
-        """With the user's words for a missing number as empty cells."""
+        """A column, with null in place of the user's words for a missing number."""
         return self._blanked(self.table[name])
 
     def is_filled(self, name: str) -> bool:
@@ -94,7 +94,7 @@ class Cells:
         return share_matching(self.table[name].cast(pa.string()), r"^\s*\d+:\d\d") > 0.5
 
     def ids(self, names: Sequence[str]) -> Column | None:
-        """Several columns make one id, such as 'anna/3'."""
+        """Each row's id, joined from these columns as in 'anna/3'. None if there are none."""
         parts = [to_text(self.table[name]) for name in names]
         for name, part in zip(names, parts, strict=True):
             if (row := pc.index(part, "").as_py()) >= 0:
@@ -183,7 +183,7 @@ def present(cells: Column) -> Column:
 def to_numbers(cells: Column, decimal: str = ".") -> np.ndarray:
     if is_text(cells):
         if decimal == ",":
-            # A point would be a thousands mark or a slip, so make it fail.
+            # A point would be a thousands separator or a typo, so make the cast fail.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         try:
             cells = cells.cast(pa.float64())
@@ -202,7 +202,7 @@ def to_text(cells: Column) -> Column:
         if pc.all(pc.equal(pc.floor(cells), cells)).as_py():
             cells = cells.cast(pa.int64())
     cells = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
-    # macOS writes an accent as a character of its own.
+    # Normalise to NFC, since macOS writes accents as separate combining characters.
     return cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFC")
 
 
@@ -212,7 +212,7 @@ def is_blank(column: Column) -> np.ndarray:
 
 
 def changes(column: Column) -> np.ndarray:
-    """The rows that differ from the one before. Two missing values are alike."""
+    """The indices of rows that differ from the one before. Missing values count as equal."""
     if pa.types.is_integer(column.type) and not column.null_count:
         return boundaries(np.asarray(column))[1:-1]
     missing = np.asarray(pc.is_null(column, nan_is_null=True))

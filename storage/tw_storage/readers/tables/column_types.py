@@ -17,10 +17,10 @@ from .times import CLOCK, ISO, has_offset, spelling_of, to_dates, to_times, to_w
 
 COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 CODE = r"^(0\d|\d{16})"
-"""As numbers, 007 would lose its zeros and a long serial number its last digits."""
+"""Digits to keep as text: as numbers, 007 would lose its zeros and a long serial its precision."""
 
 Block = Callable[[], Cells]
-"""Reads some rows, wherever it is called."""
+"""A task that reads some rows, and can run on any worker."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Table:
     name: str
     blocks: Callable[[], Iterator[Block]]
     rows: int | None = None
-    """About how many there are."""
+    """An estimate of the number of rows."""
     header: bool = True
     ucr: bool = False
     """Whether, without a header, the first column is the label by convention."""
@@ -38,20 +38,20 @@ class Table:
     """Whether the format or its header shows that rows are samples."""
     units: Mapping[str, str] = field(default_factory=dict)
     rate: float | None = None
-    """Of the samples, where the header gives it."""
+    """The sampling rate, if the header gives it."""
     spelling: str = ""
-    """What is unusual about how it is written, for people."""
+    """What is unusual about the file's dialect, for the summary."""
 
 
 @dataclass(frozen=True)
 class Columns:
     times: dict[str, str | None]
-    """The columns that make up the time, each with its spelling unless it is no text date."""
+    """The columns that make up the time, each with its format, or None if it needs no parsing."""
     types: dict[str, str]
-    """For each user column: 'text', 'number', 'native', or the spelling of its dates."""
+    """For each user column: 'text', 'number', 'native', or the format of its dates."""
     has_offset: bool = False
     frames: tuple[int, float] | None = None
-    """Where the time is a frame and a sub-frame: how many of these one has, and their rate."""
+    """The sub-frames per frame and their rate, if time is given as a frame and a sub-frame."""
 
     @classmethod
     def of(
@@ -83,7 +83,7 @@ class Columns:
         return cls({name: time_spelling(name) for name in time}, types, offset, frames)
 
     def time(self, cells: Cells, wall: bool = False, may_lack: bool = False) -> np.ndarray:
-        """In UTC, or on the local clock."""
+        """Each row's time. Dates are in UTC, or in local time with `wall`."""
         parts = []
         for name, spelling in self.times.items():
             convert = (

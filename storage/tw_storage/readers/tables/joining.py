@@ -1,4 +1,4 @@
-"""Put tables end to end."""
+"""Concatenate tables whose columns may differ."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from .cells import to_text
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
-    """Files may differ in their user columns. One whose types clash becomes text."""
+    """Concatenate tables. A user column whose types clash between them becomes text."""
     try:
         return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowTypeError, pa.ArrowInvalid:

@@ -116,7 +116,7 @@ def _lists(plan: TablePlan, cells: Cells) -> list[RawSeries]:
 
 
 def _channels_of(nested: pa.ChunkedArray, cells: Cells) -> list[pa.ChunkedArray]:
-    """A list of lists is (channel, time)."""
+    """Split a column of nested lists, each (channel, time), into a column for each channel."""
     counts = _counts(nested)
     if (odd := counts != max(counts[0], 1)).any():
         raise cells.error(odd.argmax(), f"has {counts[odd][0]} channels, unlike the rows before")
@@ -163,7 +163,7 @@ def _long(plan: TablePlan, cells: Cells) -> list[Samples]:
 
 
 def _ids(cells: Cells, rows: np.ndarray) -> pa.DictionaryArray:
-    """Those of some rows, each spelled only once. `cells` has just the columns of the id."""
+    """The ids of `rows`, dictionary-encoded. `cells` holds only the id columns."""
     columns = (cells.table if len(rows) == len(cells) else cells.table.take(rows)).columns
     first, *others = (column.combine_chunks().dictionary_encode("encode") for column in columns)
     codes = first.indices.to_numpy()

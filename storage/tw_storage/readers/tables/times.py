@@ -22,7 +22,7 @@ OFFSET = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
 
 
 def spelling_of(blocks: Iterable[Column], where: str) -> str:
-    """The format of a text column. It reads on only while day and month could be swapped."""
+    """Infer a column's time format, reading more blocks only while day and month are ambiguous."""
     formats: list[str] = []
     example = ""
     for block in blocks:
@@ -74,7 +74,7 @@ def to_times(
 
 
 def to_dates(cells: Column, spelling: str | None) -> np.ndarray:
-    """As `to_times`, for a user's column, in which 9999-12-31 is a common way to say never."""
+    """Like `to_times`, but allows dates such as 9999-12-31, which user columns use for 'never'."""
     try:
         return to_times(cells, spelling)
     except ValueError:
@@ -88,7 +88,7 @@ def has_offset(cells: Column) -> bool:
 
 
 def to_wall_clock(cells: Column, spelling: str | None) -> np.ndarray:
-    """The time on the local clock, by which a calendar day begins."""
+    """The local times, without their offsets, which decide where a calendar day begins."""
     if is_text(cells):
         local = pc.replace_substring_regex(present(cells), OFFSET, r"\1")
         return to_times(local, spelling and re.sub(" ?%[zZ]", "", spelling))

@@ -1,4 +1,4 @@
-"""Detectors, which see one record a block at a time."""
+"""Detectors of heartbeats and other cycles. Each processes one record, a block at a time."""
 
 import re
 from collections.abc import Mapping
@@ -16,18 +16,18 @@ ECG_NAME = re.compile(r"e[ck]g|^(lead_?)?(ml)?(ii|iii|av[rlf])$")
 ECG_RATES = (80, 20_000)
 QRS_SECONDS = 0.12
 CHANCE = (0.3, 12)
-"""Noise stays below this clarity, and repeats for fewer cycles in a row than this."""
+"""A rhythm is taken for noise if its clarity and its longest run of cycles are below these."""
 CLEAR = 0.6
-"""The first channel that repeats this well, beside the best, is taken: subjects then agree."""
+"""The first channel with this share of the best clarity is used, so subjects use the same one."""
 
 
 class Detector(Protocol):
     channel: str
     point: str
-    """Where in a cycle it marks, for people."""
+    """The name of the point in a cycle that it marks, for the summary."""
 
     def detect(self, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The samples that it marks, and the longest that a cycle from each can be."""
+        """The sample of each mark, and the greatest length of a cycle that starts there."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Heartbeats:
     def detect(self, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from wfdb.processing import xqrs_detect
 
-        # Until it has learnt from the record, it expects beats of about a millivolt.
+        # Rescale, since XQRS expects beats of about a millivolt until it has adapted.
         height = np.quantile(abs(signal - np.median(signal)), 0.995)
         beats = np.empty(0, np.int64)
         if height and len(signal) > self.rate:
@@ -51,7 +51,7 @@ class Heartbeats:
 
 @dataclass
 class Cycles:
-    """Any rhythm. The template is that of the first block, so that the point never moves."""
+    """Detects any rhythm. The first block's template is kept, so the marked point never shifts."""
 
     channel: str
     period: float
@@ -72,7 +72,7 @@ class Cycles:
 def choose_detector(
     signals: Mapping[str, np.ndarray], units: Mapping[str, str], step: float, length: float | None
 ) -> Detector | None:
-    """None if nothing repeats. `length` is about that of a cycle, in the unit of `step`."""
+    """A detector, or None if nothing repeats. `length` is a rough period, in `step`'s unit."""
     for name, signal in signals.items() if not length else ():
         if _is_ecg(name, units.get(name, ""), signal, 1 / step):
             return Heartbeats(name, 1 / step)
@@ -102,7 +102,7 @@ def _cycles(channel: str, signal: np.ndarray, near: float | None) -> tuple[Cycle
 
 
 def _is_ecg(name: str, unit: str, signal: np.ndarray, rate: float) -> bool:
-    """By its name, or by being in volts and having most of each second's slopes in one spike."""
+    """Whether it is an ECG: by name, or as a voltage with one dominant spike in most seconds."""
     if not ECG_RATES[0] <= rate <= ECG_RATES[1]:
         return False
     if ECG_NAME.search(names.plain(name)):

@@ -16,21 +16,21 @@ from .detectors import Detector, Heartbeats, choose_detector
 
 BLOCK_ROWS = 1 << 19
 MARGIN_ROWS = 1 << 16
-"""At each end of a block, where the neighbouring block sees more."""
+"""The rows at each end of a block that are left to its neighbour, which has more context."""
 MOST_CHANNELS = 12
-"""Only the first ones are searched for a rhythm."""
+"""How many of the first channels are searched for a rhythm."""
 
 
 @dataclass(frozen=True)
 class Found:
     events: dict[str, Events]
-    """Each ends at the next, unless a rest follows."""
+    """The cycles of each record. Each ends where the next starts, unless a rest follows."""
     are_beats: bool
     description: str
 
 
 def find_cycles(recordings: Recordings, length: float | None) -> Found:
-    """`length` is about that of a cycle, in the recordings' unit of time."""
+    """Find each record's cycles. `length` is a rough period, in the recordings' unit of time."""
     events, detectors, lengths = {}, [], []
     for record, parts in groupby(_by_record(recordings), itemgetter(0)):
         marks = _Marks(recordings, length)
@@ -59,7 +59,7 @@ def find_cycles(recordings: Recordings, length: float | None) -> Found:
 
 
 class _Marks:
-    """Those of one record."""
+    """Collects the cycle marks of one record, block by block."""
 
     def __init__(self, recordings: Recordings, length: float | None) -> None:
         self._like, self._length = recordings.like, length
@@ -69,7 +69,7 @@ class _Marks:
         self._next = 0.0
 
     def search(self, block: pa.Table, offset: int, stop: int) -> None:
-        """Marks from row `stop` of the block on are left to the next."""
+        """Find the marks in a block. Those from row `stop` on are left to the next block."""
         time = block["time"].to_numpy()
         if self.detector is None and len(time) > 1:
             self.step = float(np.median(np.diff(since(time, time[0]))))
@@ -87,7 +87,7 @@ class _Marks:
 
     def events(self) -> Events:
         at, longest, time = map(np.concatenate, zip(*self._found, strict=True))
-        # By the clock, since rows may be missing between two marks.
+        # Compare times and not row numbers, since rows may be missing between two marks.
         goes_on = np.append(since(time[1:], time[:-1]) <= longest[:-1] * self.step, False)
         until = np.where(goes_on[: len(at)], np.roll(at, -1), np.nan)
         return Events(at, in_samples=True, until=until)
@@ -102,7 +102,7 @@ def _by_record(recordings: Recordings) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _blocks(tables: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, int, int]]:
-    """Each block, the rows before it, and where its last margin begins."""
+    """Yield each block, its offset in the record, and the row where its end margin begins."""
     held, offset = pa.table({}), 0
     for table in tables:
         held = pa.concat_tables([held, table], promote_options="permissive")
@@ -114,7 +114,7 @@ def _blocks(tables: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, int, int]]:
 
 
 def _bridged(block: pa.Table, channel: str) -> np.ndarray:
-    """With straight lines across missing samples, in which no cycle will be found."""
+    """A channel's values, linearly interpolated across gaps, where no cycle will be found."""
     values = block[f"channel:{channel}"].to_numpy().astype(np.float64)
     if len(known := np.flatnonzero(np.isfinite(values))) == len(values):
         return values

@@ -1,6 +1,6 @@
-"""Find the same point in each cycle: the steepest rise of the typical one.
+"""Find the same point in each cycle: the steepest rise of the typical cycle.
 
-Unlike a peak, it is as sharp on a plateau or between twin peaks, so subjects agree on it.
+Unlike a peak, it is well defined for plateaus and twin peaks, so it is the same for all subjects.
 """
 
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ from scipy.signal import find_peaks
 from .period import WINDOW_CYCLES, Periods, without_drift
 
 CYCLE = 64
-"""The signal is resampled to this many samples a cycle, whatever its rate of the moment."""
+"""The signal is resampled to this many samples a cycle, whatever the local period."""
 TAPER = np.hanning(CYCLE + 3)[1:-1]
 LEAST_CORRELATION = 0.5
 LEAST_HEIGHT = 0.15
-"""Of the typical cycle's."""
+"""The smallest amplitude that counts as a cycle, as a share of the typical cycle's."""
 
 
 @dataclass(frozen=True)
 class Paced:
-    """A signal in which every cycle is about equally long."""
+    """A signal resampled so that every cycle is about equally long."""
 
     values: np.ndarray
     position: np.ndarray
-    """Of each value, in the signal's own samples."""
+    """The position of each value, in samples of the original signal."""
     is_active: np.ndarray
 
     @classmethod
@@ -55,14 +55,14 @@ class Paced:
         return template if len(marks) > 1 else None
 
     def landmarks(self, template: np.ndarray) -> np.ndarray:
-        """In the signal's own samples."""
+        """The positions where the template matches, in samples of the original signal."""
         marks, height = self._matches(template)
         before, top, after = (height[marks + side] for side in (-1, 0, 1))
         exact = marks + (after - before) / (2 * (2 * top - before - after) + 1e-12)
         return np.interp(exact, np.arange(len(height)), self.position).round().astype(np.int64)
 
     def _matches(self, template: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the template fits, and its height everywhere."""
+        """The positions where the template matches, and its fitted amplitude at every sample."""
         weights = TAPER / TAPER.sum()
         shape = template - weights @ template
         power = weights @ shape**2

@@ -1,7 +1,7 @@
-"""How long a signal's cycles are, from moment to moment.
+"""Estimate a signal's local period.
 
-The measure is YIN's (de Cheveigné and Kawahara, 2002): how little the signal differs from itself
-one period later. It is taken an octave at a time, so that no rate or unit of time is assumed.
+The measure, `likeness`, is YIN's (de Cheveigné and Kawahara, 2002): how little the signal differs
+from itself one period later. It is taken an octave at a time, so no rate or unit is assumed.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from scipy.ndimage import (
 )
 
 SHORTEST = 6
-"""Samples in a cycle."""
+"""The shortest period that is tried, in samples."""
 LAGS_PER_OCTAVE = 16
 WINDOW_CYCLES = 3
 FEWEST_CYCLES = 3
@@ -25,28 +25,28 @@ LASTING_CYCLES = 4
 REPEATS = 0.6
 """The likeness, from 0 to 1, above which a stretch counts as periodic."""
 AS_GOOD = 0.15
-"""Two or three cycles repeat as well as one, so the shortest lag within this of the best wins."""
+"""Multiples of a period score as well as it does, so the shortest lag this near the best wins."""
 MULTIPLES = 3.5
-"""A lag longer than this many of another is a rhythm of its own, as breathing is beside a pulse."""
+"""A lag over this many times another is a separate rhythm, such as breathing beside a pulse."""
 FAINT = 0.01
-"""The share of the strongest rhythm's power below which another is ripple."""
+"""A rhythm with less than this share of the strongest one's power is ignored as ripple."""
 HUM = (12, 0.25)
-"""A rhythm that many times faster than another needs that share of its power."""
+"""(ratio, share): a rhythm `ratio` times faster than another needs `share` of its power."""
 WINDOW_SAMPLES = 64
 
 
 @dataclass(frozen=True)
 class Periods:
-    """At those of some moments at which the signal repeats."""
+    """The local period at each of the tested samples where the signal is periodic."""
 
     at: np.ndarray
     period: np.ndarray
     clarity: float
-    """The mean likeness at all moments."""
+    """The mean likeness over all tested samples, counting zero where nothing repeats."""
 
     @property
     def typical(self) -> float:
-        """Of the fastest common rhythm: a slower one may show through in its rests."""
+        """The median period of the fastest common rhythm. A slower one may show in its rests."""
         octaves = np.log2(self.period)
         ordered = np.sort(octaves)
         votes = ordered.searchsorted(ordered + 0.5) - ordered.searchsorted(ordered - 0.5)
@@ -55,13 +55,13 @@ class Periods:
 
     @property
     def longest_run(self) -> int:
-        """In cycles, where the moments are half a cycle apart."""
+        """The most cycles in a row, assuming that the tested samples are half a cycle apart."""
         breaks = np.flatnonzero(np.diff(self.at) > self.period[1:] * 1.5)
         return int(np.diff([0, *breaks, len(self.at)]).max()) // 2
 
 
 def find_periods(signal: np.ndarray, near: float | None = None, factor: float = 3) -> Periods:
-    """With `near`, only periods within `factor` of it are tried, and at every half cycle."""
+    """Find local periods. With `near`, try only those within `factor` of it, every half cycle."""
     shortest, longest = (near / factor, near * factor) if near else (0, np.inf)
     at = np.arange(0, len(signal), int(near / 2 if near else len(signal) / 512) or 1)
     shortest, longest = max(shortest, SHORTEST), min(longest, len(signal) / FEWEST_CYCLES)
@@ -73,7 +73,7 @@ def find_periods(signal: np.ndarray, near: float | None = None, factor: float = 
     around = np.pad(likeness, [(1, 1), (0, 0)], constant_values=np.inf)
     is_peak = (likeness >= around[:-2]) & (likeness >= around[2:]) & (likeness > REPEATS)
     peaks, strength = likeness * is_peak, power * is_peak
-    # A multiple of a period is about as strong as the period, and no slower rhythm.
+    # A multiple of a period has about the same power, so a separate rhythm must have twice that.
     shorter = np.pad(np.maximum.accumulate(strength)[:-1], [(1, 0), (0, 0)])
     rhythms = strength * (strength > 2 * shorter)
     for row, lag in enumerate(lags):
@@ -102,7 +102,7 @@ def without_drift(signal: np.ndarray, period: int) -> np.ndarray:
 def _likeness(
     signal: np.ndarray, at: np.ndarray, shortest: float, longest: float
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Each lag, with the likeness and the power around each moment."""
+    """Yield each lag, with the likeness and the power around each sample in `at`."""
     step, lags = 1, range(SHORTEST - 1, 2 * LAGS_PER_OCTAVE)
     while lags[0] * step <= longest:
         if wanted := [lag for lag in lags if 0.9 * shortest <= lag * step <= longest]:

@@ -20,7 +20,7 @@ FEWEST_SAMPLES = 4
 def complete(layout: Layout, columns: ColumnPool) -> None:
     index = {columns.kind(name): name for name in filter(names.is_index, columns.left)}
     columns.take(*filter(names.is_index, columns.left))
-    # Setting these aside first spares a look at each of a wide table's thousands.
+    # Take the numbered columns first, to avoid inspecting a wide table's thousands one by one.
     groups = sample_columns(layout.signal or list(columns.left))
     numbered = columns.take(*(name for group in groups.values() for name in group))
     if "id_column" not in layout.stated:
@@ -39,7 +39,7 @@ def complete(layout: Layout, columns: ColumnPool) -> None:
 
     numeric = {*numbered, *_measured(columns)}
     signal = layout.signal or [name for name in columns.names if name in numeric]
-    # A few numbered names among many others, such as pm10 and pm25, are no samples.
+    # A few numbered names among many others, such as pm10 and pm25, are not samples.
     if len(numbered) < len(signal) / 2 and not {*map(names.plain, groups)} & {"", *TIME_PREFIXES}:
         groups = {}
     if lists := [name for name in layout.signal or columns.left if columns.kind(name) == "list"]:
@@ -67,7 +67,7 @@ def _label(columns: ColumnPool, has_signal: bool) -> str | None:
 
 
 def _entities(columns: ColumnPool) -> list[str]:
-    """Columns that name something. A 'sensor' full of fractions does not."""
+    """The identifier columns. One with fractional values, even if named 'sensor', is not one."""
     return [
         name
         for name in filter(names.is_entity, columns.left)
@@ -92,7 +92,7 @@ def _times(columns: ColumnPool) -> list[str]:
 
 
 def _consider_columns(layout: Layout, prefix: str) -> None:
-    """Columns that are numbered alike may each be a series."""
+    """Read numbered columns as a series each if their prefix says so, or else suggest it."""
     if prefix in names.REPEAT:
         layout.form = "columns"
     elif prefix not in CHANNEL_PREFIXES and not layout.ids:
@@ -119,7 +119,7 @@ def _form(
 def _form_by_values(
     layout: Layout, columns: ColumnPool, signal: list[str], by_names: Form | None
 ) -> Form | None:
-    """V1, V2, ... may count a row's samples, or the sensors of a batch whose id repeats."""
+    """Decide by smoothness whether V1, V2, ... are a row's samples (wide) or sensors (long)."""
     values = columns.cells.numbers(signal[:500])
     entities = [name for name in _entities(columns) if names.plain(name) not in GROUPINGS]
     runs = [
@@ -140,7 +140,7 @@ def _form_by_values(
 
 
 def _timed_form(layout: Layout, columns: ColumnPool, prefixes: set[str], few: bool) -> Form | None:
-    """The time may be each sample's, or the date of a whole series."""
+    """Guess the form of a table whose time column may date each sample or each whole series."""
     if few and not prefixes:
         return "long"
     ids_repeat = bool(layout.ids) and columns.repeats(layout.ids)
@@ -163,7 +163,7 @@ def _untimed_form(
     if prefixes and prefixes <= {"", *TIME_PREFIXES}:
         return "wide"
     if layout.ids:
-        # With mostly distinct ids it is a wide table, and a duplicate will be named.
+        # Mostly distinct ids mean a wide table. Any duplicate is reported later.
         if columns.distinct(layout.ids) > len(columns.cells) / 2:
             return "wide"
         return None if prefixes else "long"
@@ -216,11 +216,11 @@ def _time(columns: ColumnPool) -> list[str]:
 
 
 def _id(columns: ColumnPool, time: list[str]) -> list[str]:
-    """The id of a long table that has no column called so."""
+    """Guess the id column of a long table in which no column is named as the id."""
     entities = _entities(columns)
     varying = [name for name in entities if columns.distinct([name]) > 1]
     if len(varying) > 1:
-        # One that determines all others, as a meter does its site, loses nothing.
+        # A column that determines all the others, as a meter does its site, suffices as the id.
         finest = [name for name in varying if columns.determines(name, varying)]
         if not finest:
             raise columns.error(
@@ -235,7 +235,7 @@ def _id(columns: ColumnPool, time: list[str]) -> list[str]:
 
 
 def _unnamed_time(columns: ColumnPool, signal: list[str], ids: list[str]) -> str | None:
-    """A column that rises steadily through the first series is no signal to take unasked."""
+    """Find a column that rises steadily in the first series. Unless named *_time, refuse it."""
     key = np.asarray(columns.cells.ids(ids) or np.zeros(len(columns.cells)))
     numbered = {name for group in sample_columns(signal).values() for name in group}
     for name in (name for name in signal if name not in numbered):

@@ -49,7 +49,7 @@ def _block(layout: Layout, columns: ColumnPool) -> np.ndarray:
 
 
 def _rising(columns: ColumnPool, candidates: list[str]) -> list[str]:
-    """Columns that count the rows or time them."""
+    """The candidates that strictly increase, and so may be row numbers or times."""
     if len(columns.cells) < FEW_COLUMNS:
         return []
     numeric = (name for name in candidates if columns.kind(name) == "number")
@@ -57,7 +57,7 @@ def _rising(columns: ColumnPool, candidates: list[str]) -> list[str]:
 
 
 def _label_among_numbers(columns: ColumnPool, ucr: bool) -> str | None:
-    """The first column, as in the UCR archive, or an outer one that alone is whole."""
+    """The label column: the first, as in UCR files, or the only outer one of whole numbers."""
     left = list(columns.left)
     whole = [name for name in left[:1] + left[-1:] if columns.is_whole(name)]
     if not whole:

@@ -13,14 +13,14 @@ KIND_ROWS = 500
 
 
 class ColumnPool:
-    """`left` holds the columns that have no role yet."""
+    """A table's columns, from which each role takes its own. `left` holds the unassigned ones."""
 
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self.file: str = cells.file
         self.names: list[str] = cells.table.column_names
         self.saw_values = False
-        """Whether more was asked of the cells than the kind of each column."""
+        """Whether inference has looked at cell values, beyond the kind of each column."""
         self._head = cells[:KIND_ROWS]
         self.left = dict.fromkeys(self.names)
         self._kinds: dict[str, Kind] = {}
@@ -64,7 +64,7 @@ class ColumnPool:
         return len(self.cells.table.group_by(columns, use_threads=False).aggregate([]))
 
     def determines(self, name: str, others: list[str]) -> bool:
-        """Whether each of its values goes with one value of each other, empty cells aside."""
+        """Whether this column's value determines that of each other column, ignoring blanks."""
         for other in set(others) - {name}:
             pairs = self.cells.table.select([name, other])
             pairs = pairs.filter(~is_blank(pairs[other])).group_by([name, other]).aggregate([])

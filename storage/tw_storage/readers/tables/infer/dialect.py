@@ -50,7 +50,7 @@ class Dialect:
 def find_dialect(
     file: str, text: str, header: bool | None, decimal: str | None, delimiter: str | None = None
 ) -> Dialect:
-    """Finds what is not given."""
+    """Infer a table's dialect, except for the parts that are given."""
     lines = _head(text)
     delimiter = delimiter or _delimiter(lines)
     rows = [cells_of(line, delimiter) for line in lines]
@@ -76,7 +76,7 @@ def find_dialect(
 
 
 def _head(text: str) -> list[str]:
-    """The first lines: a few if they are very long, and more while they are no numbers."""
+    """The first lines of the text: fewer if they are very long, and more until numbers begin."""
     head: list[str] = []
     for match in islice(re.finditer(r"(?m)^.*", text), HEAD_LINES):
         if len(head) >= 8 and match.start() > HEAD_CHARACTERS:
@@ -101,11 +101,11 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that cuts the most lines into equally many cells."""
+    """The delimiter that splits the most lines into the same number of cells."""
     filled = [line for line in lines if line.strip()]
     ends = filled[:BODY_LINES] + filled[BODY_LINES:][-BODY_LINES:]
     bare = [ONE_CELL.sub("_", line).strip(" ") for line in ends]
-    # What stands above the table may be written otherwise.
+    # Judge by the last lines, since a preamble may use another delimiter.
     last = bare[-max(len(bare) // 3, 8) :]
 
     def agreeing(delimiter: str) -> int:
@@ -141,7 +141,7 @@ def _is_header(file: str, row: list[str], body: list[list[str]]) -> bool:
         return bool(words)
     if _count_times(row) > 2:
         return not body or _count_times(body[0]) <= 2
-    # One word amid numbers is a spoilt cell. Names come first, or beside numbers that count.
+    # A word amid numbers is a corrupt cell, unless it comes first or the numbers rise evenly.
     first_value = next(index for index, cell in enumerate(row) if is_value(cell))
     is_spoilt = len(numbers) > len(words) and not _is_ramp(numbers)
     for index in (index for index in words if index < first_value or not is_spoilt):
@@ -179,7 +179,7 @@ def _is_ramp(numbers: np.ndarray) -> bool:
 
 
 def _refuse_lost_header(file: str, above: list[list[str]], width: int) -> None:
-    """A row that fills most of the table's width is no title to pass over."""
+    """Refuse a skipped row that fills most of the table's width, since it is not a title."""
     for number, row in enumerate(above, 1):
         filled = sum(map(bool, row))
         if filled > max(width / 2, 1) and not row[0].startswith("#"):
@@ -190,7 +190,7 @@ def _refuse_lost_header(file: str, above: list[list[str]], width: int) -> None:
 
 
 def _refuse_table_above(file: str, above: list[list[str]]) -> None:
-    """Rows of numbers are no settings to pass over."""
+    """Refuse many numeric rows above the header, since they are another table and not settings."""
     numeric = [
         number
         for number, row in enumerate(above, 1)
@@ -227,7 +227,7 @@ def _decimal(file: str, delimiter: str, rows: list[list[str]]) -> str:
 
 
 def _refuse_thousands_points(file: str, rows: list[list[str]]) -> None:
-    """Between semicolons, 1.003 above 967 is more likely a thousand than one."""
+    """Refuse points that may separate thousands, such as 1.003 in a column with 967."""
     dotted = {cell for row in rows for cell in row if "." in cell and NUMBER.search(cell)}
     if not dotted or not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
         return

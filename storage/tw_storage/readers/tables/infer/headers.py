@@ -14,7 +14,7 @@ DAY_SECONDS = 86400
 
 
 def sample_columns(columns: list[str]) -> dict[str, list[str]]:
-    """Names such as x_0, x_1, y_0, y_1 by channel and in order, or names that are dates."""
+    """Group the sample columns by channel: numbered names such as x_0, x_1, y_0, or dates."""
     if len(dated := [name for name in columns if TIME_LIKE.search(name)]) > 1:
         return {"time": dated}
     groups: dict[str, list[str]] = defaultdict(list)
@@ -39,7 +39,7 @@ def header_times(columns: list[str], time_format: str | None, file: str) -> np.n
     if list(sample_columns(columns).values()) != [columns]:
         return None
     times = np.array([_number(name) for name in columns])
-    # V1, V2, ... only count the samples.
+    # V1, V2, ... are sample numbers and not times, so count them from 0.
     return times - 1 if times[0] == 1 and not columns[0][0].isdigit() else times
 
 

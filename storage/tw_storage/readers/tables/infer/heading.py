@@ -23,9 +23,9 @@ UNIT = re.compile(
 @dataclass(frozen=True)
 class Heading:
     names: Row
-    """Blank where a column has none."""
+    """The column names, blank where a column has none."""
     rows: int
-    """How many come before the data."""
+    """The number of rows before the data."""
     units: Mapping[str, str] = field(default_factory=dict)
     rate: float | None = None
     """The number that stands alone above the names, as Vicon's frequency does."""
@@ -41,7 +41,7 @@ def is_word(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Body:
-    """What the last of the first rows, which are surely data, show of the columns."""
+    """What the columns hold, judged by the last rows of the file's head, which are surely data."""
 
     width: int
     numeric: list[int]
@@ -74,7 +74,7 @@ class Body:
         return [row[at] for at in self.numeric if at < len(row)]
 
     def is_like(self, row: Row) -> bool:
-        """Whether the row is data, and no setting such as 'Samples,70,70'."""
+        """Whether the row is data, and not a setting such as 'Samples,70,70'."""
         is_setting = self.numeric[0] == 0 and is_word(row[0])
         return sum(map(is_value, self.numeric_cells(row))) > self.most_values / 2 and not is_setting
 
@@ -98,19 +98,19 @@ class Body:
         return all(row[at].strip("-") for at in self.used) and len({*named}) == len(named)
 
     def fitted(self, row: Row, is_lowest: bool) -> Row | None:
-        """The row with a cell for each column, if it belongs to the table at all."""
+        """The row padded or trimmed to the table's width, or None if it is not part of it."""
         last = self.width - 1
         may_be_r = is_lowest and self.has_row_names
         if may_be_r and len(row) == last and last in self.used and all(row):
             return ["", *row]  # R writes no cell above its row names.
-        # A marker's name may end a row, though it stands for three columns.
+        # A row may be short, since its last marker name stands for three columns.
         if any(row[self.width :]) or len(row) <= max([0, *self.used[-3:-2]]):
             return None
         return [*row, *[""] * self.width][: self.width]
 
 
 def find_heading(rows: list[Row]) -> Heading | None:
-    """None unless rows without numbers plainly name the columns of numbers below them."""
+    """The heading, or None unless rows without numbers clearly name the numeric columns below."""
     body = Body.of(rows)
     found: list[int] = []
     ended = False
@@ -138,14 +138,14 @@ def _heading(rows: dict[int, Row], body: Body, rate: float | None) -> Heading | 
     numbers, stack = list(rows), list(rows.values())
     end, units = numbers[-1] + 1, [""] * body.width
     if at := next((at for at, row in enumerate(stack) if at and body.has_units(row)), 0):
-        # A logger may say below the units how it averages.
+        # Drop any rows below the units, where a logger may state how it averages.
         stack, units = stack[:at], stack[at]
     elif len(stack) > 1 and body.is_named_by(stack[-2]):
         is_unlike_names = _has_roles(stack[-2]) > _has_roles(stack[-1])
         if is_unlike_names or not body.is_named_by(stack[-1]):
             units = stack.pop()
             if body.has_text(units) or any(cell.startswith("#") for cell in units):
-                # It is a row of data, all of whose numbers are spoilt.
+                # This is not a row of units, but one of data whose numbers are all corrupt.
                 end, units = numbers[-2] + 1, [""] * body.width
 
     columns = stack.pop()
@@ -160,12 +160,12 @@ def _heading(rows: dict[int, Row], body: Body, rate: float | None) -> Heading | 
 
 
 def _is_apart(upper: Row, lower: Row) -> bool:
-    """Whether the upper row is a title or a setting, and no part of the names."""
+    """Whether the upper row is a title or a setting, and not part of the names."""
     return bool(upper[0]) and (bool(lower[0]) or not _has_roles(upper[:1]))
 
 
 def _joined(upper: Row, lower: Row) -> Row:
-    """An upper name, such as a marker's, stands for the columns up to the next."""
+    """Join two rows of names. An upper name, such as a marker's, spans columns up to the next."""
     group, joined = "", []
     for above, below in zip(upper, lower, strict=True):
         group = above or group

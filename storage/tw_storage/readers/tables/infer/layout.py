@@ -12,10 +12,10 @@ Form = Literal["wide", "list", "long", "columns"]
 
 @dataclass
 class Layout:
-    """Starts with what the user said. `by_name` or `by_position` fills in the rest."""
+    """The columns' roles. The user's flags set some, and `by_name` or `by_position` the rest."""
 
     stated: frozenset[str]
-    """The options by which the user settled a role, if only with 'none'."""
+    """The role options that the user gave, even if as 'none'."""
     form: Form | None
     signal: list[str]
     ids: list[str]
@@ -25,11 +25,11 @@ class Layout:
     tag: list[str]
     """The column that names each row's channel, where a row holds one reading."""
     chosen_tags: list[str]
-    """If not all are wanted."""
+    """The tags that --signal selects. Empty if all are wanted."""
     unit: list[str] = field(default_factory=list)
     """The column with each tag's unit."""
     channels: dict[str, list[str]] = field(default_factory=dict)
-    """Each channel's columns: one a sample in a wide table, else just one."""
+    """Each channel's columns: one for each sample in a wide table, and otherwise just one."""
     others: list[str] = field(default_factory=list)
     hint: str = ""
 

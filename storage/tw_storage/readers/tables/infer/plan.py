@@ -23,16 +23,16 @@ class TablePlan:
     columns: Columns
     description: str
     units: Mapping[str, str]
-    """Of each channel."""
+    """The unit of each channel that has one."""
     doubtful: tuple[str, ...]
     """Channels that are user columns if they prove to be constant in each series."""
     missing: tuple[str, ...]
     header_times: np.ndarray | None
-    """(1, time), where a wide table's names give them."""
+    """The samples' times as (1, time), if a wide table's column names give them."""
     needs_wall_clock: bool
     is_one_series: bool
     rests_on_values: bool
-    """Whether other rows might give another layout, though their cells were of the same kinds."""
+    """Whether the layout depends on cell values, and not only on column names and kinds."""
 
 
 def plan_table(table: Table, first: Cells, options: ReadOptions) -> TablePlan:
@@ -62,7 +62,7 @@ def plan_table(table: Table, first: Cells, options: ReadOptions) -> TablePlan:
 
 
 def find_layout(table: Table, first: Cells, options: ReadOptions) -> tuple[Layout, bool]:
-    """The layout, and whether it rests on the values of cells."""
+    """The layout, and whether it depends on cell values."""
     columns = ColumnPool(first[:SAMPLE_ROWS])
     layout = Layout.asked(columns, options)
     layout.form = layout.form or ("long" if table.is_recording else None)
@@ -82,7 +82,10 @@ def find_layout(table: Table, first: Cells, options: ReadOptions) -> tuple[Layou
 
 
 def _doubtful(layout: Layout, table: Table) -> tuple[str, ...]:
-    """Not one that the user named, that has a unit, or that is numbered like other sensors."""
+    """The channels of a long table that may prove to be user columns.
+
+    Numbered channels are exempt, as are all those of a recording or of an explicit --signal.
+    """
     if layout.form != "long" or layout.signal or layout.tag or table.is_recording:
         return ()
     groups = sample_columns(list(layout.channels)) if table.header else {}
