@@ -1,10 +1,10 @@
-"""Read sampled curves between their samples, many at once."""
+"""Batched linear interpolation and inversion of sampled curves."""
 
 import numpy as np
 
 
 def interpolate(curves: np.ndarray, position: np.ndarray) -> np.ndarray:
-    """Each curve (..., samples) at its fractional sample numbers (..., k). NaN outside it."""
+    """Evaluate curves (..., samples) at fractional positions (..., k); NaN outside the curve."""
     inside = (position >= 0) & (position <= curves.shape[-1] - 1)
     position = np.where(inside, position, 0)
     left, right = (

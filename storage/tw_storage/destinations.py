@@ -1,4 +1,4 @@
-"""Where a result may be written without harm to what is there."""
+"""Check that writing a result will not damage a store, a model or an existing file."""
 
 import os
 import posixpath
@@ -22,7 +22,7 @@ def check_destination(location: Location, overwrite: bool) -> None:
         path = os.path.realpath(path)
     for folder in _folders_above(path):
         for marker, kind in _MARKERS.items():
-            # Credentials may reach only a part of a bucket.
+            # The credentials may cover only part of a bucket, and not its parent folders.
             with suppress(PermissionError):
                 if fs.exists(posixpath.join(folder, marker)):
                     raise InputError(f"{location} is inside the {kind} {folder}: write elsewhere")

@@ -1,4 +1,4 @@
-"""Write a single file so that readers find the old one or the new one, never a part."""
+"""Atomic replacement of a single file: readers see the old or the new one, never a part."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from .store.folder import reach
 
 @contextmanager
 def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `location` once it is whole."""
+    """Yield a temporary file that replaces `location` when the block ends without an error."""
     fs, path = reach(location)
     draft = f"{path}.{uuid4().hex}.draft"
     if fs.isdir(path):
@@ -24,7 +24,7 @@ def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with fsspec.open(fs.unstrip_protocol(draft), "wb", expand=False) as file:
             yield file
-        # Other file systems move by copying, and would take a name with brackets for a glob.
+        # On other file systems `mv` copies anyway, and treats brackets in a name as a glob.
         (fs.mv if isinstance(fs, LocalFileSystem) else fs.cp_file)(draft, path)
     finally:
         with suppress(FileNotFoundError):
@@ -32,5 +32,5 @@ def replacing(location: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def is_draft(name: str) -> bool:
-    """Whether a killed `replacing` left this file."""
+    """Whether this is the name of a temporary file of `replacing`, as a killed process leaves."""
     return re.search(r"\.[0-9a-f]{32}\.draft$", name) is not None

@@ -1,10 +1,10 @@
-"""Faults that the user can mend. Each message is one line that names the file and the cause."""
+"""Errors that the user can fix. Each message is one line that names the file and the cause."""
 
 from collections.abc import Collection, Sequence
 
 
 class InputError(ValueError):
-    """An input file, option or query cannot be understood."""
+    """An input file, option or query is invalid. The one-line message gives the cause."""
 
 
 class EmptyInputError(InputError):
@@ -12,11 +12,11 @@ class EmptyInputError(InputError):
 
 
 class MissingSourceError(InputError):
-    """A file that was ingested is needed again, and is no longer there as it was."""
+    """A previously ingested file is needed again, but is missing or has changed."""
 
 
 class DuplicateIdError(InputError):
-    """Two series have one id. `stored_rows` are the committed ones that new series clash with."""
+    """Two series share an id. `stored_rows` are the committed rows that new series clash with."""
 
     def __init__(self, message: str, stored_rows: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -24,7 +24,11 @@ class DuplicateIdError(InputError):
 
 
 class StoreError(ValueError):
-    """A store is missing, foreign, damaged, busy, or does not fit what is being added."""
+    """A store cannot be read or written. The one-line message gives the cause.
+
+    The store may be missing, damaged, locked by another writer, not written by resnet-tw, or
+    incompatible with the series being added.
+    """
 
 
 class MisfitError(StoreError):
@@ -36,6 +40,6 @@ class StoreBusyError(StoreError):
 
 
 def listed(names: Collection[str]) -> str:
-    """Names for a message: a few at most, on one line."""
+    """Join names into one line for an error message, abbreviating a list of more than eight."""
     shown = list(names) if len(names) <= 8 else [*list(names)[:6], "...", list(names)[-1]]
     return ", ".join("".join(filter(str.isprintable, " ".join(name.split()))) for name in shown)

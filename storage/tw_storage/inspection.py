@@ -1,4 +1,4 @@
-"""What a store holds, and whether all of it is still there."""
+"""Describe a store's contents, and check its files for loss or corruption."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +16,22 @@ _PROVENANCE = ("series_store", "model", "model_fingerprint", "config", "package_
 
 
 def describe(path: Location) -> dict[str, Any]:
-    """Facts for people about either kind of store."""
+    """Summarise a series store or an aligned store, without reading its series.
+
+    Args:
+        path: The store's path or URL, or a pipeline's `current.json` or its folder.
+
+    Returns:
+        Facts for display, such as `kind`, `series` (their number), `channels`, `length` and
+        `columns`. An aligned store also has `groups` and its provenance. Entries that do not apply
+        are left out.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> facts = tw.describe("results/aligned.zarr")
+        >>> facts["kind"], facts["series"], facts["groups"]
+        ('aligned store', 120, ['control (60)', 'long QT (60)'])
+    """
     snapshot = Snapshot.open(open_folder(current_store(path)))
     variables = snapshot.variables
     signal = variables["signal" if snapshot.kind == "series" else "aligned"]
@@ -37,7 +52,7 @@ def describe(path: Location) -> dict[str, Any]:
         facts["trained to tell the labels apart"] = snapshot.attrs.get("classify") or None
         snapshot.attrs |= moved_along(snapshot)
     series = snapshot.attrs.get("series_store", snapshot.folder.location)
-    with suppress(OSError):  # An aligned store may be all that its reader has access to.
+    with suppress(OSError):  # The user may have no access to the series store.
         bad = read_journal(open_folder(series)).get("set_aside", {})
         facts["set aside"] = {url: entry["cause"] for url, entry in bad.items()} or None
     facts = {name: value for name, value in facts.items() if value is not None}
@@ -45,14 +60,26 @@ def describe(path: Location) -> dict[str, Any]:
 
 
 def verify(path: Location) -> list[str]:
-    """Read every file of the store. Returns one line for each that is missing or damaged."""
+    """Read every shard of a store and check its checksums.
+
+    Args:
+        path: The store's path or URL, or a pipeline's `current.json` or its folder.
+
+    Returns:
+        One message for each file that is missing or damaged; an empty list if the store is intact.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> tw.verify("results/series.zarr")
+        []
+    """
     folder = open_folder(current_store(path))
     snapshot = Snapshot.open(folder)
     faults: list[str] = []
     with ThreadPoolExecutor(4) as pool:
         for array in snapshot.arrays.values():
             faults += filter(None, pool.map(partial(_fault, array), array.files()))
-    # Commits made meanwhile may have replaced averages that this state names.
+    # Concurrent commits may have overwritten this snapshot's averages, which is not damage.
     if faults and Snapshot.open(folder).generation != snapshot.generation:
         return verify(path)
     return faults

@@ -1,11 +1,11 @@
-"""The sizes past which input is refused."""
+"""Size limits on the input."""
 
 from .errors import InputError
 
 MAX_LENGTH = 2**20
 MAX_CHANNELS = 1024
 MAX_VALUES = 2**26
-"""Channels times length, of one series."""
+"""The limit on channels × samples of one series."""
 MAX_CLASSES = 10_000
 
 

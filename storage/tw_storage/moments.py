@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 _BLOCK_VALUES = 2**16
-"""So many float64 stay in the cache for the second pass."""
+"""Values per block: few enough float64 to stay in the CPU cache for the second pass."""
 
 
 def _nothing() -> np.ndarray:
@@ -18,17 +18,32 @@ def _nothing() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Moments:
-    """The first axis of each array is the group. Missing values are left out."""
+    """The count, mean and variance of each group of series, in a form that can be merged.
+
+    Compute them with `Moments.of`, and merge two with `+`, which uses the pairwise update of Chan,
+    Golub and LeVeque (1979). The first axis of each array is the group. NaN values are ignored.
+
+    Args:
+        groups: The names of the groups, sorted.
+        n_series: The number of series in each group.
+        count: The number of observed values at each point, or their total weight.
+        mean: The mean at each point; NaN where nothing was observed.
+        m2: The sum of squared differences from the mean.
+
+    Example:
+        >>> import numpy as np
+        >>> from tw_storage import Moments
+        >>> first = Moments.of(np.array([[1.0, 2.0], [5.0, 5.0]]), np.array(["a", "b"]))
+        >>> second = Moments.of(np.array([[3.0, np.nan]]), np.array(["a"]))
+        >>> (first + second).mean.tolist()
+        [[2.0, 2.0], [5.0, 5.0]]
+    """
 
     groups: np.ndarray = field(default_factory=_nothing)
-    """Sorted."""
     n_series: np.ndarray = field(default_factory=_nothing)
     count: np.ndarray = field(default_factory=_nothing)
-    """The number of observed values, or their total weight."""
     mean: np.ndarray = field(default_factory=_nothing)
-    """NaN where nothing was observed."""
     m2: np.ndarray = field(default_factory=_nothing)
-    """The sum of squared differences from the mean."""
 
     @property
     def spread(self) -> np.ndarray:
@@ -37,9 +52,18 @@ class Moments:
 
     @classmethod
     def of(cls, values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Self:
-        """Summarise the rows of `values` by their `groups`. A row in group None is left out."""
+        """Compute the moments of each group of rows.
+
+        Args:
+            values: An array with one row for each series.
+            groups: The group of each row. A row whose group is None is left out.
+            weights: The weight of each row. By default all are 1.
+
+        Returns:
+            The moments in float64, with the groups sorted.
+        """
         codes, names = pd.factorize(groups, sort=True)
-        # Small integers sort in linear time.
+        # The narrowest integer type lets NumPy use radix sort, which takes linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(-len(names) - 1)), kind="stable")
         left_out, *sizes = np.bincount(codes + 1, minlength=1)
         count, mean, m2 = np.zeros((3, len(names), *values.shape[1:]))
@@ -66,7 +90,15 @@ class Moments:
         return type(self)(groups, n_a + n_b, count, np.where(count > 0, mean, np.nan), m2)
 
     def without(self, part: Self) -> Self:
-        """Chan's update in reverse. It cancels badly if `part` holds most of the variance."""
+        """Subtract the moments of a subset of the series, by reversing the pairwise update.
+
+        Args:
+            part: The moments of the series to take out.
+
+        Returns:
+            The moments of the remaining series. They lose precision through cancellation if `part`
+            holds most of the variance.
+        """
         n_part, count_part, mean_part, m2_part = part._padded(self.groups)
         count = self.count - count_part
         step = np.where(count_part > 0, mean_part - self.mean, 0)
@@ -80,14 +112,14 @@ class Moments:
         return type(self)(*(values[groups] for values in vars(self).values()))
 
     def _padded(self, groups: np.ndarray) -> list[np.ndarray]:
-        """The statistics over these groups, with zeros for what was not observed."""
+        """`n_series`, `count`, `mean` and `m2` reindexed to `groups`, with zeros if unobserved."""
         parts = self.n_series, self.count, np.where(self.count > 0, self.mean, 0), self.m2
         return [_spread_over(groups, self.groups, part) for part in parts]
 
 
 @dataclass(frozen=True)
 class Means:
-    """Like `Moments` without the spread, which takes one pass however many groups there are."""
+    """Mergeable per-group means. Unlike `Moments`, one pass computes them for all groups."""
 
     groups: np.ndarray = field(default_factory=_nothing)
     count: np.ndarray = field(default_factory=_nothing)
@@ -135,7 +167,7 @@ class Means:
 
 
 def _spread_over(groups: np.ndarray, own: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`values` of the `own` groups, with zeros for the other `groups`."""
+    """Reindex `values` from the groups `own` to the superset `groups`, filling with zeros."""
     if len(own) == len(groups):
         return values
     padded = np.zeros((len(groups), *values.shape[1:]), values.dtype)
@@ -144,7 +176,7 @@ def _spread_over(groups: np.ndarray, own: np.ndarray, values: np.ndarray) -> np.
 
 
 def _of_block(values: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
-    """Count, mean and M2 in two passes, which keeps a small spread on a large offset exact."""
+    """Count, mean and M2 by the two-pass algorithm, which stays accurate under a large offset."""
     x = values.reshape(len(values), -1).astype(np.float64)
     total = weight @ x
     count = np.full_like(total, weight.sum())
@@ -161,7 +193,7 @@ def _of_block(values: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
 
 
 def _merge(a: list[np.ndarray], b: list[np.ndarray]) -> list[np.ndarray]:
-    """Chan's update. A mean with a count of zero must be finite."""
+    """Merge two [count, mean, M2] (Chan et al. 1979). Means must be finite even at count zero."""
     (count_a, mean_a, m2_a), (count_b, mean_b, m2_b) = a, b
     count, step = count_a + count_b, mean_b - mean_a
     share = _divide(count_b, count, 0)

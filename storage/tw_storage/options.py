@@ -1,4 +1,4 @@
-"""What a user can say about the inputs. Free of heavy imports, so that `--help` is instant."""
+"""Options for reading inputs. Free of heavy imports, so that `--help` is instant."""
 
 import codecs
 import zoneinfo
@@ -11,7 +11,20 @@ from .errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read the inputs. Obvious layouts need none of these."""
+    """Options that say how to read inputs and cut them into series. Obvious layouts need none.
+
+    Each field is a keyword argument, and also a command-line flag: `label_column` is
+    `--label-column`.
+
+    Raises:
+        InputError: If an option is invalid, or two contradict each other.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> options = tw.ReadOptions(time_column="timestamp", period="day")
+        >>> options.is_cut
+        True
+    """
 
     layout: Literal["wide", "long", "columns"] | None = None
     """Whether rows are series (wide) or samples (long), or each column is a series (columns)."""
@@ -54,7 +67,7 @@ class ReadOptions:
     event: tuple[str, ...] = ()
     """The kinds of event to cut at, by label, or 'all'. EDF and C3D files bring their own."""
     find_cycles: bool = False
-    """Cut recordings that have no annotations at a like point of each beat, breath or stride."""
+    """Cut recordings without annotations at the same point of each beat, breath or stride."""
     cycle_length: float | None = None
     """About how long a cycle is, if --find-cycles would choose another rhythm."""
     window: tuple[float, float] | None = None
@@ -116,7 +129,7 @@ class ReadOptions:
         return numbers
 
     def refuse(self, file: str, kind: str, *names: str) -> None:
-        """A flag that would be passed over must not seem to have worked."""
+        """Raise if any named option is set, since this `kind` of input would silently ignore it."""
         for name in names:
             if getattr(self, name) not in (getattr(ReadOptions, name), "none", ("none",)):
                 raise InputError(f"{file}: {flag(name)} does not apply to {kind}")

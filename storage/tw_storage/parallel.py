@@ -15,7 +15,7 @@ FEWEST_BATCHES = 8
 def batches[Item](
     items: Sequence[Item], size_of: Callable[[Item], int]
 ) -> Iterator[Sequence[Item]]:
-    """Many small items go together, since each alone would take less time than its task."""
+    """Group small items into batches, so that the overhead of a task does not exceed its work."""
     most, start, size = min(len(items) // FEWEST_BATCHES, BATCH_ITEMS), 0, 0
     for stop, item in enumerate(items, 1):
         size += size_of(item)
@@ -30,7 +30,7 @@ def ordered_results(
     window: int,
     result: Callable[[Any], Any] = lambda future: future.result(),
 ) -> Generator[Any]:
-    """The result of each item's future in turn. At most `window` are under way or waiting."""
+    """Submit the items and yield their results in order, with at most `window` outstanding."""
     pending: deque[Any] = deque()
     try:
         for item in items:

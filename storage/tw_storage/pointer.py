@@ -39,13 +39,13 @@ class Pointer:
             raise StoreError(f"{location} does not name a model and an aligned store") from None
 
     def write(self, folder: str) -> None:
-        """Replace the file in one step, so that a reader finds the old pair or the new one."""
+        """Replace the file atomically, so that a reader sees either the old pair or the new one."""
         with replacing(f"{folder}/{POINTER_FILE}") as file:
             file.write(json.dumps(asdict(self), indent=2).encode())
 
 
 def current_store(path: str | os.PathLike[str]) -> str:
-    """The aligned store that a pointer file, or the folder that holds one, names. Else `path`."""
+    """Resolve a pointer file, or its folder, to the current aligned store; else return `path`."""
     location = os.fspath(path)
     folder = (
         "." if location == POINTER_FILE else location.rstrip("/").removesuffix(f"/{POINTER_FILE}")

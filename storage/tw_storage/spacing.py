@@ -1,26 +1,26 @@
-"""Samples at uneven times: where their holes are, and their values at other times."""
+"""Irregularly sampled series: detect gaps ("holes"), and resample by linear interpolation."""
 
 import numpy as np
 
 from .limits import MAX_LENGTH, MAX_VALUES
 
 HOLE_STEPS = (2.5, 10)
-"""How many usual steps make a hole: where the pace is steady, and however much it scatters."""
+"""Bounds on the hole threshold, in typical steps: for regular and for very irregular sampling."""
 MOST_GROWTH = 8
-"""An even grid has at most this many times the samples of its series, unless it is small."""
+"""A uniform grid has at most this many times its series' steps, or `SMALL_GRID` if that is more."""
 SMALL_GRID = 256
 JITTER = 0.1
-"""Of a step. Rounded times, and the months of a year, stray less than this from an even pace."""
+"""The offset from a uniform grid, in steps, that counts as even. It covers rounding and months."""
 
 
 def since(times: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """In seconds for dates, and otherwise in the times' own unit."""
+    """The time elapsed since `origin`: in seconds for dates, otherwise in the times' own unit."""
     elapsed = times - origin
     return elapsed / np.timedelta64(1, "s") if elapsed.dtype.kind == "m" else elapsed
 
 
 def is_uneven(times: np.ndarray) -> np.ndarray:
-    """For which series start, end and length do not say it all. Times past the end are missing."""
+    """Whether each series is unevenly spaced, and so needs timestamps. Padding is NaN or NaT."""
     if times.shape[1] < 3:
         return np.zeros(len(times), bool)
     steps = np.diff(times)
@@ -29,9 +29,10 @@ def is_uneven(times: np.ndarray) -> np.ndarray:
 
 
 def holes(steps: np.ndarray) -> np.ndarray:
-    """Which steps (series, step) are too long to draw a line across. They are padded with NaN.
+    """A mask of the steps (series, step), padded with NaN, that are too long to interpolate across.
 
-    A step is measured against those around it too, so that a slower pace is no run of holes.
+    Each step is also compared with its neighbours, so that a stretch with a lower sampling rate is
+    not taken for a run of holes.
     """
     if not steps.size or not np.fmax.reduce(steps, None) > 2 * np.fmin.reduce(steps, None):
         return np.zeros(steps.shape, bool)
@@ -47,16 +48,17 @@ def holes(steps: np.ndarray) -> np.ndarray:
 def evenly_spaced(
     signal: np.ndarray, length: np.ndarray, timestamps: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Padded series and their lengths, at an even pace from each one's first time to its last.
+    """Resample padded series onto uniform grids. Returns the new signal and lengths.
 
-    A series whose timestamps are missing, or as good as even, stays as it is.
+    Each grid runs from the series' first timestamp to its last. A series with no timestamps, or
+    nearly uniform ones, is unchanged.
     """
     if timestamps is None or signal.shape[2] < 3:
         return signal, length
     elapsed = since(timestamps, timestamps[:, :1])
     last = np.maximum(length - 1, 1)[:, None]
     duration = np.take_along_axis(elapsed, last, 1)
-    # Where each sample lies, in the series' own mean steps.
+    # Express each sample's time in units of its series' mean step.
     elapsed = elapsed / np.where(duration > 0, duration, np.nan) * last
     rows = np.flatnonzero((abs(elapsed - np.arange(signal.shape[2])) > JITTER).any(axis=1))
     if not len(rows):
@@ -76,7 +78,7 @@ def evenly_spaced(
 
 
 def _between_readings(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """As `values_at`, where channels may be read at times of their own, as in a joined table."""
+    """Like `values_at`, but skips NaNs, since channels may be sampled at different times."""
     absent = np.isnan(signal)
     if (absent == np.isnan(elapsed)[:, None]).all():
         return values_at(wanted, elapsed, signal)
@@ -89,9 +91,9 @@ def _between_readings(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarra
 
 
 def values_at(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """The signal (series, channel, sample) at the times `wanted` (series, k).
+    """Interpolate the signal (series, channel, sample) linearly at the times `wanted` (series, k).
 
-    Lines join the samples, which lie at `elapsed` (series, sample), except across a hole.
+    `elapsed` (series, sample) holds the samples' times. The result is NaN inside a hole.
     """
     samples = np.arange(elapsed.shape[1])
     position, counts = np.full(wanted.shape, np.nan), np.count_nonzero(~np.isnan(elapsed), axis=1)
@@ -101,7 +103,7 @@ def values_at(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np
             wanted[row], elapsed[row, :count], samples[:count], np.nan, np.nan
         )
     outside = np.isnan(position)
-    # A time that is a sample's, but for rounding, must not read the sample's neighbour.
+    # Snap to a sample within rounding error, so that its neighbour (perhaps NaN) is not used.
     position = np.where(abs(position - position.round()) < 1e-6, position.round(), position)
     position[outside] = 0
     before, after = np.floor(position).astype(np.intp), np.ceil(position).astype(np.intp)
@@ -114,7 +116,7 @@ def values_at(wanted: np.ndarray, elapsed: np.ndarray, signal: np.ndarray) -> np
 
 
 def _quartiles(steps: np.ndarray) -> np.ndarray:
-    """(3, series, 1). Each is one of the steps, so that a steady pace comes out exactly."""
+    """The steps' quartiles (3, series, 1), not interpolated, so that a regular step is exact."""
     last = np.maximum(np.count_nonzero(~np.isnan(steps), axis=1, keepdims=True) - 1, 0)
     ranks = (last * np.array([0.25, 0.5, 0.75])).astype(np.intp)
     return np.take_along_axis(np.sort(steps), ranks, 1).T[:, :, None]

@@ -1,4 +1,4 @@
-"""The units of channels, as files spell them."""
+"""Parse and convert the units of channels."""
 
 import re
 from functools import cache
@@ -12,18 +12,18 @@ if TYPE_CHECKING:
     import pint
 
 SIMPLE = re.compile(r"([^\W\d]|[ °%/*.·²³]|\^-?\d(?!\d|\^)){1,30}")
-"""Pint evaluates expressions, so it is shown nothing that could take long."""
+"""The unit strings that may be passed to Pint, which evaluates expressions and so could hang."""
 SPELLINGS = {"mv": "mV", "MV": "mV", "uv": "uV", "UV": "uV", "µv": "uV", "degrees": "deg"}
-"""No signal is in megavolts, but some recorders write all in one case."""
+"""Non-standard spellings. Some recorders write in one case, so MV is taken as mV, not megavolts."""
 
 
 def converted(values: np.ndarray, unit: str, to: str, channel: str) -> np.ndarray:
-    """Values in another unit. An unknown one, "", fits any. `channel` names them in a refusal."""
+    """Convert values from `unit` to `to`; an empty unit matches any. `channel` is for the error."""
     if not unit or not to or unit == to:
         return values
     source, target = _parse(unit), _parse(to)
     registry = _registry()
-    # Degrees and percent both have no dimension, but differ in their root.
+    # Compare root units, not dimensions: degrees and percent are both dimensionless.
     if source and target and len({registry.get_root_units(u)[1] for u in (source, target)}) == 1:
         return registry.convert(values, source, target).astype(values.dtype, copy=False)
     if unit.casefold() == to.casefold():

@@ -47,10 +47,10 @@ def write_summary(held: Transaction, summary: Summary) -> None:
 
 
 def summary_without(store: Snapshot, rows: np.ndarray) -> Summary:
-    """The stored statistics less those of these rows, which are in rising order.
+    """The stored statistics with these rows, given in ascending order, subtracted.
 
-    Subtracting needs only the rows themselves. But where they made up most of a group's variance,
-    as a faulty sensor's spikes do, what is left is rounding error: that group is summed anew.
+    Subtracting reads only those rows. If they made up most of a group's variance, as a faulty
+    sensor's spikes do, rounding error dominates the result, so that group is recomputed.
     """
     whole = stored_summary(store)
     if not len(rows):
@@ -63,7 +63,7 @@ def summary_without(store: Snapshot, rows: np.ndarray) -> Summary:
 
 
 def _summarise(store: Snapshot, rows: np.ndarray, only: np.ndarray | None = None) -> Summary:
-    """Of these rows, as far as they are in the groups `only`."""
+    """The statistics of these rows, restricted to the groups in `only` if it is given."""
 
     def of_shard(shard: range) -> Summary:
         some = rows[slice(*rows.searchsorted([shard.start, shard.stop]))]

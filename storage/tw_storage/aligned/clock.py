@@ -1,4 +1,4 @@
-"""What ties the samples of some series to real time."""
+"""Convert between warp values, sample positions and real time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ from ..spacing import since
 
 
 def rows_by_sample(attrs: Mapping[str, Any], rows: int) -> int:
-    """How many of a store's first rows were aligned without regard to their timestamps."""
+    """The number of leading rows in a store that were aligned ignoring their timestamps."""
     return attrs.get("rows_by_sample", rows if attrs.get("irregular") else 0)
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Arguments and results have a row for each series.
+    """The time axes of a batch of series. Arguments and results have a row for each series.
 
-    Elapsed time counts from a series' start: in seconds for dates, and otherwise in its own unit.
+    Elapsed time is measured from a series' start: in seconds for dates, else in the times' unit.
     """
 
     length: np.ndarray
     start: np.ndarray
     end: np.ndarray
     timestamps: np.ndarray | None = None
-    """Missing for a series whose samples are evenly spaced."""
+    """The time of each sample; NaN or NaT for a series whose samples are evenly spaced."""
     by_sample: np.ndarray | bool = False
     """Whether a series' warp counts fractions of its samples, and not of its duration."""
 
@@ -39,7 +39,7 @@ class Clock:
         return self._since_start(self.end[:, None])
 
     def elapsed(self, fraction: np.ndarray) -> np.ndarray:
-        """The time at these values of a warp. Past an end it runs on at its mean pace."""
+        """The elapsed time at these warp values, extrapolated at the mean rate outside 0 to 1."""
         even = fraction * self.duration
         if self.timestamps is None or not np.any(self.by_sample):
             return even
@@ -54,7 +54,7 @@ class Clock:
         )
 
     def sample(self, fraction: np.ndarray) -> np.ndarray:
-        """The fractional sample at these values of a warp."""
+        """The fractional sample positions at these warp values."""
         even = fraction * self.last_sample
         if self.timestamps is None:
             return even
@@ -83,7 +83,7 @@ class Clock:
 
     def _sample_at(self, elapsed: np.ndarray) -> np.ndarray:
         assert self.timestamps is not None
-        # Padding repeats the last time, which must still lead to the last sample.
+        # The padding is filled with the last timestamp, so clip positions to the last real sample.
         stamps = np.fmax.accumulate(self._since_start(self.timestamps), 1)
         return np.minimum(invert(stamps, elapsed), self.last_sample)
 

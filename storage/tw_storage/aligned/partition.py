@@ -1,4 +1,4 @@
-"""A worker's part in writing the aligned store: one shard of every array, then a receipt."""
+"""The worker side of writing the aligned store: one shard of every array, then a receipt."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,25 +15,25 @@ from .reader import group_of
 from .summary import Summary
 
 AlignFunction = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
-"""Takes a signal and its lengths. Returns each computed variable, and `length` as it was used."""
+"""Maps a signal and its lengths to the computed variables, including the `length` that it used."""
 
 _IO_THREADS = 4
 
 
 @dataclass(frozen=True)
 class PartitionWriter:
-    """Holds paths and layouts only, so it is cheap to send to a worker."""
+    """Aligns and writes partitions. It holds no data, so it is cheap to send to a worker."""
 
     series: SeriesStore
     fence: Fence
     arrays: dict[str, Array]
     carried: dict[str, str]
-    """The name in the series store of each array that is copied from it."""
+    """Maps each column copied from the series store to its name there."""
     ignore_labels: bool
     receipts: str
 
     def write(self, rows: range, align: AlignFunction) -> Summary:
-        """Align the rows of one partition, unless that has been done, and summarise them."""
+        """Align and write one partition, unless it has a receipt, and return its statistics."""
         receipt = f"{self.receipts}/{rows.start}-{rows.stop}.npz"
         if (summary := Summary.from_bytes(self.fence.folder.read(receipt))) is not None:
             return summary
@@ -47,13 +47,13 @@ class PartitionWriter:
             within = slice(batch.start - rows.start, batch.stop - rows.start)
             values = {name: column[within] for name, column in columns.items()}
             signal, length = self.series.read_signal(batch)
-            # A store of version 1 may have a column of the user's under a name that is taken now.
+            # Copied columns win: in a version 1 store, a user's column may be named `fits`.
             values = {**align(signal, length), **values}
             values["end"] = _end_at(values["length"], length, values["start"], values["end"])
             groups = group_of(values["label"], values["predicted"], self.ignore_labels)
             counts = (values["status"] == "ok") & ~self.series.is_removed(batch)
             groups = np.where(counts, groups, np.array(None))
-            # An uneven series is aligned on a grid, but counts its own samples.
+            # An irregular series is aligned on a uniform grid; store its original sample count.
             values["length"] = values["length"] - length + own_length[within]
             clock = Clock(values["length"], values["start"], values["end"])
             own_time = Means.of(clock.elapsed(values["warp"]), groups)
@@ -71,7 +71,7 @@ class PartitionWriter:
 
 
 def _end_at(used: np.ndarray, length: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The time of the last sample, where a fixed window is longer than the stored series."""
+    """The end times, extrapolated where a fixed window is longer than the stored series."""
     if np.array_equal(used, length):
         return end
     return end + (end - start) * ((used - length) / np.maximum(length - 1, 1))

@@ -17,9 +17,28 @@ if TYPE_CHECKING:
 
 
 def open_aligned(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
-    """The last committed state of a store, or of the one that a pointer file names.
+    """Open the last committed state of an aligned store as an xarray Dataset.
 
-    The averages are in memory, and series are read when they are used.
+    Args:
+        path: The store's path or URL. A pipeline's `current.json`, or the folder that holds it,
+            opens the pipeline's current store.
+        chunks: As in `xarray.open_zarr`: `{}` for a Dask chunk per shard, or None for lazy
+            indexing without Dask, which is best for a few rows.
+
+    Returns:
+        A dataset with `aligned`, `warp` and the columns of each series, which are read lazily, and
+        the averages of each group, which are in memory. Removed series are left out.
+
+    Raises:
+        StoreError: If there is no aligned store at `path`, or it is unfinished or damaged.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> ds.aligned.dims, ds.aligned.shape
+        (('series', 'channel', 'time'), (120, 1, 128))
+        >>> ds.group.values.tolist()
+        ['control', 'long QT']
     """
     from ..store.dataset import to_dataset
 
@@ -29,14 +48,14 @@ def open_aligned(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B0
         try:
             return to_dataset(snapshot, chunks).assign_attrs(moved_along(snapshot))
         except ShardError:
-            # Two commits since we read the root would have replaced its averages.
+            # The averages are overwritten two commits later, so retry if the store has moved on.
             stale, snapshot = snapshot, Snapshot.open(folder, "aligned")
             if snapshot.generation == stale.generation:
                 raise
 
 
 def moved_along(snapshot: Snapshot) -> dict[str, str]:
-    """Where the series store and the model are now, if their whole folder was moved or copied."""
+    """The new locations of the series store and model, if the parent folder was moved or copied."""
     then, now = map(posixpath.dirname, (snapshot.attrs["location"], snapshot.folder.location))
     beside = {
         name: now + snapshot.attrs[name].removeprefix(then)

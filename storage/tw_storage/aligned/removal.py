@@ -1,4 +1,4 @@
-"""Take out of aligned stores what has been removed from their series store."""
+"""Propagate removals from a series store to its aligned stores."""
 
 import posixpath
 from contextlib import suppress
@@ -25,7 +25,7 @@ def stores_beside(series: SeriesStore) -> list[str]:
 
 
 def follow_removals(series: SeriesStore) -> None:
-    """Make in each store beside `series` the removals that it lacks. This needs no model."""
+    """Apply pending removals to each aligned store in the folder of `series`. Needs no model."""
     if not len(series.removals):
         return
     for folder in _aligned_folders(series):
@@ -53,7 +53,7 @@ def stage_removals(held: Transaction, series: SeriesStore) -> Summary:
 
 
 def _discard_unfinished(folder: Folder, removals: int) -> None:
-    """Once for each removal, so that a later run that is killed can still resume."""
+    """Erase a killed run's files, only once per removal so that later runs can still resume."""
     if read_journal(folder).get("discarded_at") != removals:
         with transaction(folder.location, "aligned") as held:
             held.discard_unfinished()
@@ -65,7 +65,7 @@ def _lags(store: Snapshot, series: SeriesStore) -> bool:
 
 
 def _aligned_folders(series: SeriesStore) -> list[Folder]:
-    """Also those that a killed run left before their first commit."""
+    """The aligned stores in the series store's folder, including those never committed."""
     parent, found = open_folder(posixpath.dirname(series.location)), []
     for folder in (open_folder(f"{parent}/{name}") for name in sorted(parent.names())):
         with suppress(PermissionError):  # Such as lost+found.

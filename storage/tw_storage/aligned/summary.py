@@ -1,4 +1,4 @@
-"""What the store keeps of each group, in a form that merges across partitions."""
+"""Per-group statistics of the aligned store, in a form that merges across partitions."""
 
 import io
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Summary:
         return type(self)(self.aligned + other.aligned, self.own_time + other.own_time)
 
     def without(self, part: Self) -> tuple[Self, np.ndarray]:
-        """The groups from which `part` can be subtracted exactly, and the names of the others."""
+        """Subtract `part`. Returns the groups that stay accurate, and the names of the others."""
         if not len(part.aligned.groups):
             return self, part.aligned.groups
         aligned = self.aligned.without(part.aligned)
@@ -28,7 +28,7 @@ class Summary:
         remains, own_time = aligned.n_series > 0, self.own_time
         if len(own_time.groups):
             own_time = own_time.without(part.own_time)
-            # Near a series' start the times are close to zero, so the largest sets the scale.
+            # Times near a series' start are close to zero, so judge cancellation by the largest.
             left, before = (abs(means.total).max(axis=1) for means in (own_time, self.own_time))
             is_exact &= 16 * left >= before
             own_time = own_time[remains & is_exact]
@@ -46,7 +46,7 @@ class Summary:
 
     @classmethod
     def from_bytes(cls, data: bytes | None) -> Self | None:
-        """None for a missing or damaged receipt, whose partition is then done again."""
+        """Parse a receipt. None if it is missing or damaged, so that its partition is redone."""
         if not data:
             return None
         try:

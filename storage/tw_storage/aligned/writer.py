@@ -1,4 +1,4 @@
-"""The driver's part in writing the aligned store: plan the partitions, then commit."""
+"""The driver side of writing the aligned store: plan the partitions, then commit."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -25,12 +25,12 @@ from .removal import commit_removals, stage_removals
 from .summary import Summary
 
 _SINCE_VERSION_2 = ("own_time", "fits")
-"""A store of format version 1 grows without these, which its earlier rows lack."""
+"""Variables added in format version 2. Appends to a version 1 store leave them out."""
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What an aligned store is made with. It is recorded in the store's attributes."""
+    """The model and settings that produced an aligned store, recorded in its attributes."""
 
     model: str
     model_fingerprint: str
@@ -48,7 +48,7 @@ class Provenance:
 def update_aligned(
     path: Location, series: SeriesStore, provenance: Provenance
 ) -> Iterator[AlignedUpdate]:
-    """Lock the store, to bring it up to `series`. Nothing is visible before `commit`."""
+    """Lock the store, to update it to match `series`. Readers see no new rows before `commit`."""
     with transaction(path, "aligned") as held:
         if len(held.base):
             _check_continues(held.base, series, provenance)
@@ -83,10 +83,10 @@ class AlignedUpdate:
         self._arrays = self._lay_out()
         self.new_rows = range(len(held.base), len(series))
         self.partitions = list(split_rows(self.new_rows, self._arrays["aligned"].shard_rows))
-        """Each is within one shard, which no other task writes."""
+        """Row ranges, one per task. Each lies within one shard, which no other task writes."""
 
     def start(self) -> PartitionWriter:
-        """What workers write with. It skips the partitions that a killed run of this job did."""
+        """Return the workers' writer. It skips partitions finished by a killed run of this job."""
         held, provenance = self._held, self._provenance
         types = {name: str(array.dtype) for name, array in self._arrays.items()}
         job = [provenance.model_fingerprint, provenance.ignore_labels, types, FORMAT_VERSIONS]
@@ -108,7 +108,7 @@ class AlignedUpdate:
         )
 
     def commit(self, parts: Iterable[Summary]) -> Moments:
-        """Publish the new rows, given each partition's statistics. Returns those of the store."""
+        """Commit the new rows, given each partition's statistics. Returns the store's moments."""
         held, series = self._held, self._series
         merged = stage_removals(held, series)
         for part in parts:
@@ -139,14 +139,14 @@ class AlignedUpdate:
         return stored_summary(self._held.base).aligned
 
     def count_fitting(self) -> int | None:
-        """How many of the new rows fit, once committed. None if the store does not say."""
+        """After the commit, how many new rows have `fits` true. None if `fits` is not stored."""
         if "fits" in self._lacking:
             return None
         fits = self._held.draft["fits"]
         return sum(int(fits.read(slice(rows.start, rows.stop)).sum()) for rows in self.partitions)
 
     def _lay_out(self) -> dict[str, Array]:
-        """The arrays over series: those of the store where they still fit, else new ones."""
+        """The per-series arrays: the store's own where name and dtype match, else new ones."""
         base, series = self._held.base, self._series
         row_shape = (len(series.channels), self._provenance.template_length)
         shard_rows = (
@@ -174,7 +174,7 @@ class AlignedUpdate:
         return {array.name: kept.get((array.name, array.dtype), array) for array in wanted}
 
     def _copy_changed_columns(self) -> None:
-        """Give the rows that are already aligned the columns that appends added or widened."""
+        """Backfill the already aligned rows of the columns that appends added or widened."""
         for name, source in self._carried.items():
             array = self._arrays[name]
             for rows in split_rows(range(len(array), self.new_rows.start), array.shard_rows):

@@ -1,1 +1,1 @@
-"""Questions that an aligned store answers, a block of series at a time."""
+"""Queries on an aligned store, computed one block of series at a time."""

@@ -31,24 +31,38 @@ def average(
     quantiles: float | Sequence[float] = (),
     unaligned: bool = False,
 ) -> xr.Dataset:
-    """`average`, `spread`, `n_observed` and `n_series` of each group, as the store has them.
+    """Compute the mean and standard deviation of the aligned series in each group.
 
-    Against `own_time`, the mean time that the group's series take to reach each point, an average
-    has its group's own timing. Against `time`, all groups are in step, for comparing heights.
+    Plot an average against `own_time` to see it at its group's own mean timing, and read widths and
+    intervals there. Plot it against `time` to see all groups in step, and compare heights there.
 
     Args:
         ds: An aligned store, or a selection from one.
-        by: The columns whose values make a group. With none, all series are one group.
+        by: The columns whose values define a group. With an empty list, all series are one group.
         weights: A column of weights. A series whose weight is zero or missing is left out.
         quantiles: Fractions, such as (0.1, 0.9), for `band(quantile, group, channel, time)`.
-        unaligned: Add the average without alignment, on `time`. It reads the series store.
+            Beyond 2²⁵ values they are estimated from a fixed random sample.
+        unaligned: Add `unaligned`, the average without alignment. It reads the series store.
+
+    Returns:
+        A dataset with `average`, `spread` (ddof 0) and `n_observed` over (group, channel, time),
+        `n_series`, and `own_time`: the mean time that a group's series take to reach each point.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> result = tw.average(ds, by="label", quantiles=(0.1, 0.9))
+        >>> result.group.values.tolist(), result.n_series.values.tolist()
+        (['control', 'long QT'], [60, 60])
+        >>> result.average.shape, result.band.shape
+        ((2, 1, 128), (2, 2, 1, 128))
     """
     by = [by] if isinstance(by, str) else list(by)
     quantiles = [*np.atleast_1d(quantiles).tolist()]
     if not all(0 <= fraction <= 1 for fraction in quantiles):
         raise InputError(f"quantiles are fractions from 0 to 1, not {list(quantiles)}")
     names = ["aligned", "status", *sources(ds, [*by, weights] if weights else by)]
-    # Irregular series have lost their clocks if the series store is gone, but not their heights.
+    # Irregular timestamps are in the series store. If it is gone, average without `own_time`.
     with suppress(StoreError):
         ds, clock = with_timestamps(ds)
         names += clock
@@ -80,7 +94,7 @@ def average(
 
 
 def stored_average(ds: xr.Dataset) -> xr.Dataset:
-    """What `average` gives for a whole store, without reading its series if the store has it."""
+    """The result of `average` for a whole store, from its stored statistics where possible."""
     stored = ds.drop_dims("series")
     if not stored.sizes["group"]:
         stored["own_time"] = stored.average.sum("channel")
@@ -91,7 +105,7 @@ def stored_average(ds: xr.Dataset) -> xr.Dataset:
 
 
 def natural_order(names: Sequence[str] | np.ndarray) -> list[int]:
-    """The positions that sort names as people do: 2 before 10."""
+    """The indices that sort names in natural order: 2 before 10."""
     return sorted(range(len(names)), key=lambda at: natural_key(names[at]))
 
 
@@ -137,7 +151,10 @@ def _bands(
 def _quantiles(
     values: np.ndarray, quantiles: Sequence[float], weights: np.ndarray | None
 ) -> np.ndarray:
-    """`np.nanquantile` along the first axis, without its Python loop over the other axes."""
+    """`np.nanquantile` along the first axis, without its Python loop over the other axes.
+
+    These are type 7 quantiles of Hyndman and Fan (1996), or type 1 (inverted CDF) with weights.
+    """
     cells = np.moveaxis(values, 0, -1)
     ordered = np.sort(cells)
     observed = ~np.isnan(ordered)
@@ -150,7 +167,7 @@ def _quantiles(
 
 
 def _group_coordinates(keys: np.ndarray, by: list[str]) -> dict[str, tuple[str, np.ndarray]]:
-    """`group` names each group. Grouping by several columns adds a coordinate for each."""
+    """The coordinate `group` of names, plus one for each column when grouping by several."""
     parts = np.array([key_parts(key) for key in keys], dtype=object)
     names = np.array([group_name(key, by) for key in keys], dtype=object)
     each = {name: ("group", parts[:, i]) for i, name in enumerate(by) if len(by) > 1}

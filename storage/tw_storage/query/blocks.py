@@ -1,4 +1,4 @@
-"""Run a query a block of series at a time: on this machine's threads, or on the current cluster."""
+"""Run a query one block of series at a time, on local threads or the current Dask cluster."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -30,7 +30,7 @@ def reduce_blocks[Part](
     A block's `series` coordinate holds its positions in `ds`.
     """
     parts = _tasks(ds, names, chunk)
-    # A tree, so that only a few partial results wait in memory.
+    # Reduce as a tree, so that only a few partial results are in memory at once.
     while len(parts) > 1:
         starts = range(0, len(parts), _FAN_IN)
         parts = [dask.delayed(combine)(parts[i : i + _FAN_IN]) for i in starts]
@@ -38,14 +38,14 @@ def reduce_blocks[Part](
 
 
 def add_each(parts: list[list[Any]]) -> list[Any]:
-    """A `combine` for blocks that each give several statistics."""
+    """A `combine` for blocks that each return a list of statistics: sum them by position."""
     return [reduce(add, each) for each in zip(*parts, strict=True)]
 
 
 def map_blocks(
     ds: xr.Dataset, names: list[Hashable], chunk: Callable[[xr.Dataset], dict[str, np.ndarray]]
 ) -> dict[str, da.Array]:
-    """The arrays that `chunk` gives for each block, with a row per series, joined lazily."""
+    """Apply `chunk` to each block lazily, and concatenate its per-series arrays as Dask arrays."""
     parts = list(zip(_tasks(ds, names, chunk), block_slices(ds), strict=True))
     return {
         name: da.concatenate(
@@ -59,7 +59,7 @@ def map_blocks(
 
 
 def take(ds: xr.Dataset, rows: np.ndarray | slice) -> xr.Dataset:
-    """These series, lazily and without the stored averages. Several blocks of them stay in Dask."""
+    """Select rows lazily, without the stored averages. Several blocks of rows stay in Dask."""
     taken = direct(ds.drop_dims("group", errors="ignore")).isel(series=rows)
     if len(blocks := block_slices(taken)) > 1 and any(a.chunks for a in ds.variables.values()):
         return taken.chunk(series=blocks[0].stop)
@@ -81,7 +81,7 @@ def direct(ds: xr.Dataset) -> xr.Dataset:
 
 
 def block_slices(ds: xr.Dataset) -> list[slice]:
-    """The rows of each block. An empty dataset has one."""
+    """The row slice of each block. An empty dataset has one empty block."""
     arrays = (array for array in ds.variables.values() if "series" in array.dims)
     step = min(layout.SHARD_ROWS, *(rows_within(array, BLOCK_VALUES) for array in arrays))
     total = ds.sizes["series"]
@@ -89,7 +89,7 @@ def block_slices(ds: xr.Dataset) -> list[slice]:
 
 
 def rows_within(array: xr.DataArray | xr.Variable, values: int) -> int:
-    """How many series of `array` make up that many values; at least one."""
+    """The number of series of `array` that fit in a budget of `values` values; at least one."""
     return max(values // math.prod(array.shape[1:]), 1)
 
 

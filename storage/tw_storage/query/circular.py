@@ -1,4 +1,4 @@
-"""Refuse to test for a difference that the model itself has made."""
+"""Refuse circular comparisons, in which the model itself created the difference being tested."""
 
 from itertools import combinations
 
@@ -17,7 +17,7 @@ def separates_labels(ds: xr.Dataset) -> bool:
     """Whether the model was trained to tell the labels apart."""
     if "classify" in ds.attrs:
         return ds.attrs["classify"]
-    # A store that does not say was aligned by a model that separated any labels it trained on.
+    # Stores without the attribute come from models that separated any labels they trained on.
     trained_without = ds.attrs["ignore_labels"] and not ds.attrs["config"].get("ignore_labels")
     predicted = take(ds[["predicted"]], slice(_ROWS_FOR_CLASSES)).predicted.values
     return not trained_without and "all" not in predicted
@@ -36,7 +36,10 @@ def refuse_predicted(ds: xr.Dataset, by: str) -> None:
 
 
 def refuse_separated(ds: xr.Dataset, by: str) -> None:
-    """The labels are refused under any name: so are all groups that have no label in common."""
+    """Raise if the model was trained to separate labels and two groups have no label in common.
+
+    This also catches a column that is the label under another name.
+    """
     if not separates_labels(ds):
         return
 

@@ -18,9 +18,9 @@ from .timing import time_unit
 
 _PERMUTATIONS_PER_PAIR = 200
 _ROUNDINGS = 8
-"""Values that are this many roundings apart count as equal."""
+"""Values that differ by at most this many machine epsilons, relatively, count as equal."""
 _REMNANT = 0.5
-"""The share of the largest delay between two groups that alignment may have left anywhere."""
+"""The assumed residual misalignment, as a fraction of the largest delay between two groups."""
 _AT_PEAK = ("difference", "lower", "upper", "effect")
 
 
@@ -34,26 +34,42 @@ def compare(
     permutations: int = 4999,
     random_state: int = 0,
 ) -> xr.Dataset:
-    """Test groups for a difference in amplitude and, separately, in timing, by permutation.
+    """Test groups for a difference in amplitude and, separately, in timing.
 
-    `p_amplitude` and `p_timing` each allow for all times, channels and pairs of groups. For each
-    `pair`, the aspects `amplitude`, `timing` and `duration` have the two means (`amplitude_first`
-    and `_second`), their `_difference` in a simultaneous band from `_lower` to `_upper`, Hedges' g
-    as `_effect`, Student's `_t`, and the adjusted `_p`. `stretches` lists where they differ.
-
-        found = compare(ds, "cohort", unit="subject")
-        found.p_timing.item(), stretches(found)
+    Each pair of groups gets a max-|t| permutation test (Westfall and Young 1993; Nichols and Holmes
+    2002), with Bonferroni's correction across pairs. `stretches` lists where they differ.
 
     Args:
         ds: An aligned store, or a selection from one.
-        by: The column whose values are the groups.
+        by: The column whose values are the groups, of which there may be up to 24.
         unit: The column of independent units. Each counts once, and groups that share units are
             paired. Default: a column such as subject, patient or record; else each series.
         alpha: The family-wise error rate of the stretches and bands.
-        robust: Allow for unequal variances, and for what alignment leaves of a difference in
-            timing. False gives the plain test with Student's t, as in spm1d.
-        permutations: How many relabellings. Many groups get more.
-        random_state: Seeds the relabellings.
+        robust: Allow for unequal variances (Welch 1947), and for residual misalignment where the
+            groups differ in timing. False gives the plain test with Student's t, as in spm1d.
+        permutations: The number of random relabellings. With more than two groups it is raised to
+            at least 200 times the number of pairs.
+        random_state: The seed of the relabellings.
+
+    Returns:
+        A dataset whose `p_amplitude` and `p_timing` are each adjusted for all times, channels and
+        pairs. For each `pair`, the aspects `amplitude`, `timing` and `duration` have the two means
+        (as in `amplitude_first` and `amplitude_second`), their `_difference`, a simultaneous
+        confidence band from `_lower` to `_upper`, Hedges' g (Hedges 1981) as `_effect`, Student's
+        `_t`, and the adjusted `_p`.
+
+    Raises:
+        InputError: If there are too few groups or units, or the model predicted the groups or was
+            trained to tell them apart.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> found = tw.compare(ds, "label", unit="subject")
+        >>> found.pair.values.tolist(), found.amplitude_difference.shape
+        (['control vs long QT'], (1, 1, 128))
+        >>> 0 < found.p_timing.item() <= 1
+        True
     """
     if not 0 < alpha < 1 or alpha * (permutations + 1) < 1:
         raise InputError(f"alpha must be from 1 / permutations to below 1, not {alpha:g}")
@@ -68,7 +84,7 @@ def compare(
     if not pairs:
         raise InputError(f"there is nothing to compare: each series' {by} is {groups[0]!r}")
 
-    # Each pair is a test of its own, with Bonferroni's share of alpha.
+    # Each pair is tested at alpha / pairs (Bonferroni), and a smaller p takes more permutations.
     permutations = max(permutations, _PERMUTATIONS_PER_PAIR * len(pairs) * (len(pairs) > 1))
     random = np.random.default_rng(random_state)
     test = partial(
@@ -119,7 +135,7 @@ def _compare_pair(
         precision = _ROUNDINGS * np.finfo(dtype).eps
         return test(values[first], values[second], paired=paired, precision=precision, bias=bias)
 
-    # The duration is one more point of the timing, so that the two share one error rate.
+    # Test the duration as one more point of the timing curve, so that they share one error rate.
     timing = test_on(np.hstack([units.timing, units.duration]), np.float32)
     bias = (
         _left_by_alignment(timing, units.aligned[[*first, *second]], ds.time.values)
@@ -146,9 +162,9 @@ def _compare_pair(
 def _left_by_alignment(
     timing: Contrast, aligned: np.ndarray, time: np.ndarray
 ) -> np.ndarray | float:
-    """The difference in amplitude at each point that a remnant of the groups' delay would make.
+    """The amplitude difference at each point that residual misalignment alone could cause.
 
-    No alignment is exact, and with enough data a remnant of any size shows on the flanks of a wave.
+    No alignment is exact, and with enough data any shift is significant on the flanks of a wave.
     """
     if not ((timing.lower > 0) | (timing.upper < 0))[:-1].any():
         return 0.0
@@ -185,10 +201,25 @@ def summarise_comparison(comparison: xr.Dataset) -> list[str]:
 
 
 def stretches(comparison: xr.Dataset) -> pd.DataFrame:
-    """A row for each stretch of time in which a result of `compare` has p of at most its alpha.
+    """List the intervals of time in which a comparison is significant, with p at most its alpha.
 
-    `from` and `to` are on the template, and `own_from` and `own_to` in the two groups' mean time.
-    The difference, its band and the effect are those where |t| is largest.
+    Args:
+        comparison: A result of `compare`.
+
+    Returns:
+        A table with a row for each interval. `first` and `second` name the groups, and `aspect` and
+        `channel` what differs. `from` and `to` are in template time, and `own_from` and `own_to` in
+        the two groups' mean real time. `p` is the smallest in the interval. `difference`, `lower`,
+        `upper` and `effect` are taken where |t| is largest.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> table = tw.stretches(tw.compare(ds, "label", unit="subject"))
+        >>> table.columns[:6].tolist()
+        ['first', 'second', 'aspect', 'channel', 'from', 'to']
+        >>> bool((table.p <= 0.05).all())
+        True
     """
     columns = ["first", "second", "aspect", "channel", "from", "to", "own_from", "own_to", "p"]
     pairs = (comparison.isel(pair=at) for at in range(comparison.sizes["pair"]))

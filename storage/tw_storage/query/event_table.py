@@ -15,7 +15,23 @@ from ..store.folder import Location
 
 
 def load_events(location: Location, options: ReadOptions | None = None) -> pd.DataFrame:
-    """Read a CSV, TSV or Parquet table, and name its columns as `to_template_time` wants them."""
+    """Read a table of events, with its columns named as `to_template_time` expects.
+
+    Args:
+        location: A CSV, TSV or Parquet file with a column of times, or with columns of series ids
+            and sample positions.
+        options: How to parse the table, as for `ingest`: its `time_format` or `decimal`, say.
+
+    Returns:
+        A table with `time` or `sample`, `series_id` if the file has ids, and its other columns.
+
+    Example:
+        >>> import pandas as pd
+        >>> import tw_storage as tw
+        >>> pd.DataFrame({"id": ["a", "b"], "sample": [40, 52]}).to_csv("events.csv", index=False)
+        >>> tw.load_events("events.csv").columns.tolist()
+        ['series_id', 'sample']
+    """
     options = options or ReadOptions()
     return events_of(*read_event_table(os.fspath(location), options), options)
 

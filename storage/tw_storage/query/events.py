@@ -1,4 +1,4 @@
-"""Carry points between the template's time and each series' own."""
+"""Map points between template time and each series' own time."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,13 +20,27 @@ from .timing import clock_of, with_timestamps
 
 
 def to_series_time(ds: xr.Dataset, points: Mapping[str, float] | Sequence[str] = ()) -> xr.Dataset:
-    """Where named points of the template, from 0 to 1, fall in each series. The result is lazy.
+    """Find where named points of the template fall in each series.
 
-    Names alone are those of the model's marks, and the default is all of these, in order.
-    The point `q` gives `q_sample`, counted from 0, and the real `q_time`. Each point and the next
-    give an interval such as `q_to_t`, in seconds where times are dates. All are missing for a
-    series that was not aligned, or that the point lies outside of. `fits` says whether the series'
-    warp can be trusted.
+    Args:
+        ds: An aligned store, or a selection from one.
+        points: A mapping from names to template times, from 0 to 1, or the names of some of the
+            model's marks. The default is all of its marks, in order.
+
+    Returns:
+        A lazy dataset with a row for each series. A point `q` gives `q_sample`, counted from 0, and
+        the real time `q_time`. Consecutive points give an interval such as `q_to_t`, in seconds if
+        times are dates. These are missing if the series was not aligned, or the point lies outside
+        it. `fits` says whether the series' warp can be trusted.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> found = tw.to_series_time(ds, {"q": 0.33, "t": 0.66})
+        >>> [name for name in found if name.startswith("q_")]
+        ['q_sample', 'q_time', 'q_to_t']
+        >>> found.q_to_t.shape
+        (120,)
     """
     if not isinstance(points, Mapping):
         points = marked_points(ds, [points] if isinstance(points, str) else points)
@@ -39,7 +53,7 @@ def to_series_time(ds: xr.Dataset, points: Mapping[str, float] | Sequence[str] =
 
 
 def marked_points(ds: xr.Dataset, names: Sequence[str] = ()) -> dict[str, float]:
-    """The places on the template of these marks of the model, or of all in their order."""
+    """The template times of the model's named marks; by default, of all its marks in time order."""
     marks = ds.attrs.get("marks", {})
     if not marks:
         raise InputError(
@@ -51,10 +65,25 @@ def marked_points(ds: xr.Dataset, names: Sequence[str] = ()) -> dict[str, float]
 
 
 def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
-    """The events with their `template_time`, which is missing for one outside its series.
+    """Find where events in the series fall on the template.
 
-    Each event has a real `time` or else a `sample`, and a `series_id`. Without that column, an
-    event gets a row for each series that spans its time and has its record, subject or the like.
+    Args:
+        ds: An aligned store, or a selection from one.
+        events: A table with `series_id` and either a real `time` or a `sample`, counted from the
+            series' start. Without `series_id`, an event gets a row for each series that spans its
+            `time` and agrees with it on the identifiers that both have, such as `subject`.
+
+    Returns:
+        The events with `template_time`, from 0 to 1, which is NaN for an event outside its series,
+        and `fits`, which says whether the series' warp can be trusted.
+
+    Example:
+        >>> import pandas as pd
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> events = pd.DataFrame({"series_id": ds.series_id.values[:2], "sample": [47, 500]})
+        >>> tw.to_template_time(ds, events).template_time.notna().tolist()
+        [True, False]
     """
     unit, has_dates = "time" if "time" in events else "sample", ds.start.dtype.kind == "M"
     if unit == "sample" and not {"sample", "series_id"} <= set(events):
@@ -106,7 +135,7 @@ def _locate(points: dict[str, float], block: xr.Dataset) -> dict[str, np.ndarray
 
 
 def in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """A row for each event and series that spans it, and that series' position; -1 for none."""
+    """Join events to the series that span them. Also returns each series' position; -1 if none."""
     order = np.argsort(events.time.values)
     times = events.time.values[order]
     header = [name for name in events if isinstance(name, str)]
@@ -122,7 +151,7 @@ def in_spanning_series(ds: xr.Dataset, events: pd.DataFrame) -> tuple[pd.DataFra
         event = first[rows] + np.arange(len(rows)) - (count.cumsum() - count)[rows]
         found = {"row": block.series.values[rows], "series_id": block.series_id.values[rows]}
         same_owner = np.asarray(group_keys(block, owners))[rows] == owner[event]
-        if "record" in owners:  # A table may name a record without its file's folder and ending.
+        if "record" in owners:  # A table may name a record without its folder and extension.
             stems = block.record.to_series().astype(str).map(lambda name: PurePosixPath(name).stem)
             keys = group_keys(block.assign(record=("series", stems.to_numpy())), owners)
             same_owner |= np.asarray(keys)[rows] == owner[event]

@@ -26,11 +26,27 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def export(result: Result, location: Location, *, overwrite: bool = False) -> None:
-    """Write a .csv, .parquet, .json or .npy file, locally or on S3.
+    """Write a query's result to a file, block by block. The file appears whole or not at all.
 
-    The first three hold a table with a row for each value. A .npy file holds the result's main
-    array or, if it has only columns, the table as a structured array. A file that exists is
-    replaced only with `overwrite`, and nothing is written inside a store or a model.
+    A .csv, .parquet or .json file holds a table with a row for each value. A .npy file holds the
+    result's main array or, if it has only columns, the table as a structured array.
+
+    Args:
+        result: A Dataset, DataArray or DataFrame, as any query returns.
+        location: A local path or S3 URL. Its extension chooses the format.
+        overwrite: Replace the file if it exists.
+
+    Raises:
+        InputError: If the extension is unknown, the file exists and `overwrite` is false, or the
+            location is inside a store or a model.
+
+    Example:
+        >>> import numpy as np
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> tw.export(tw.average(ds), "averages.npy")
+        >>> np.load("averages.npy").shape
+        (2, 1, 128)
     """
     write = writer_for(location)
     check_destination(location, overwrite)
@@ -54,7 +70,7 @@ def _parquet(result: Result, file: IO[bytes]) -> None:
 
 
 def _json(result: Result, file: IO[bytes]) -> None:
-    """A list of records, one a line. JSON has no infinity, and times are in UTC."""
+    """Write a JSON list with one record per line. Infinities become null, and times are in UTC."""
     file.write(b"[")
     separator = "\n"
     for frame in frames(result):
@@ -109,7 +125,7 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 
 def _as_plain_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Put an apostrophe before text that a spreadsheet would run. The label -1 is no such text."""
+    """Prefix an apostrophe to text that a spreadsheet would run, but not to numbers such as -1."""
     if column.type not in (pa.string(), pa.large_string()):
         return column
     runs = pc.and_not(

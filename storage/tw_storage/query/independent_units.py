@@ -19,13 +19,13 @@ from .timing import clock_of, with_timestamps
 MOST_GROUPS = 24
 
 _SAMPLED = (100, 10_000)
-"""The fewest and the most units of a group that a sample may be held to."""
+"""Lower and upper bounds on the number of units sampled from a large group."""
 _INDIVIDUALS = ("subject", "patient", "participant", "person", "animal", "record", "recording")
 
 
 @dataclass(frozen=True)
 class Units:
-    """A row for each unit in each group that it has series in."""
+    """The mean curves of a comparison's units: a row for each (unit, group) that has series."""
 
     column: str
     unit: np.ndarray
@@ -38,7 +38,7 @@ class Units:
 
 
 def likely_unit(ds: xr.Dataset, by: str | None = None) -> str:
-    """A column that names individuals, if there are several; else each series is its own unit."""
+    """The default unit: a column such as `subject` that has several values, else `series_id`."""
     others = [name for name in column_names(ds) if name != by]
     for kind in _INDIVIDUALS:
         name = first_named(others, [kind, f"{kind}_id"])
@@ -56,7 +56,10 @@ def _two_of(parts: list[list[str]]) -> list[str]:
 
 
 def unit_means(ds: xr.Dataset, by: str, unit: str) -> Units:
-    """Series that lack a group or a unit are left out. Of very many units, a sample is taken."""
+    """Average each unit's series within each group, sampling the units if there are very many.
+
+    Series that lack a group or a unit are left out.
+    """
     columns = ["status", *sources(ds, [by, unit])]
     most = int(np.clip(rows_within(ds.aligned, SAMPLE_VALUES // 8), *_SAMPLED))
     cells = reduce_blocks(
@@ -81,7 +84,7 @@ def unit_means(ds: xr.Dataset, by: str, unit: str) -> Units:
 
 
 def _keys(block: xr.Dataset, by: str, unit: str) -> pd.Categorical:
-    """Each series' group and unit. Missing for one that is left out."""
+    """Each series' (group, unit) key, which is missing for a series that is left out."""
     keys = group_keys(block, [by, unit])
     names = keys.categories.astype(str).str
     incomplete = names.startswith(SEPARATOR) | names.endswith(SEPARATOR)
@@ -96,7 +99,7 @@ def _cells(by: str, unit: str, most: int, block: xr.Dataset) -> pd.DataFrame:
 
 
 def _first_drawn(by: str, most: int, parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """One unit more than `most` of each group, which shows that there were more."""
+    """Keep each group's first `most + 1` units in random order; the extra one shows an excess."""
     cells = pd.concat(parts).drop_duplicates(["group", "draw"]).sort_values("draw")
     if cells.group.nunique() > MOST_GROUPS:
         raise InputError(f"{by} has more than {MOST_GROUPS} values: select the groups to compare")

@@ -29,10 +29,14 @@ _MOST_KINDS = 100
 def marks_in_table(
     ds: xr.Dataset, location: Location, wanted: Sequence[str], options: ReadOptions
 ) -> pd.DataFrame:
-    """As `marks_in_columns`, from a row for each mark or each series: the `wanted` ones, or all."""
+    """Like `marks_in_columns`, but read from a table with a row per mark or a row per series.
+
+    Only the `wanted` marks are read, or all if none are named.
+    """
     table, cells = read_event_table(os.fspath(location), options)
     time, sample = placing_columns(cells)
-    # Beside a column such as `onset`, which may be a mark, a label is that of the series.
+    # A label column names marks only beside an explicit time or sample column. Beside one such as
+    # `onset`, which may itself be a mark, it holds the series' label.
     is_placed = sample or any(map(names.is_time, time))
     kinds = [name for name in _NAME if is_placed or name not in names.LABEL]
     named = names.first_named(cells.table.column_names, kinds)
@@ -114,7 +118,8 @@ def _from_events(ds: xr.Dataset, events: pd.DataFrame, cells: Cells) -> pd.DataF
         line, mark = marks[twice].iloc[0][["line", "mark"]]
         raise cells.error(line, f"is a second {mark!r} in its series")
     found = marks.pivot(index="row", columns="mark", values="at").reindex(columns=chosen)
-    # R and R' are two marks of one beat, but "rise" and "Rise" never meet in a series.
+    # Similar names that never occur in one series ("rise", "Rise") are two spellings of one mark.
+    # Those that do, such as R and R', are distinct marks.
     for one, other in combinations(chosen, 2):
         alike = len({names.plain(normalize("NFKC", name)) for name in (one, other)}) == 1
         if alike and found[[one, other]].dropna().empty:
@@ -123,7 +128,7 @@ def _from_events(ds: xr.Dataset, events: pd.DataFrame, cells: Cells) -> pd.DataF
 
 
 def _one_series_each(ds: xr.Dataset, marks: pd.DataFrame, cells: Cells) -> pd.DataFrame:
-    """Of overlapping windows, a mark belongs to the one in which it lies at its usual place."""
+    """Assign a mark that lies in several series to the one where it is nearest its median place."""
     place = marks["at"] / take(ds[["length"]], marks.row.to_numpy()).length.values
     usual = place.mask(marks.line.duplicated(keep=False)).groupby(marks.mark).transform("median")
     if usual.hasnans:

@@ -1,4 +1,4 @@
-"""Marks on the series of a series store."""
+"""Read the marks (landmarks) of the series in a series store, as sample positions."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -19,9 +19,9 @@ _FEWEST_KEPT = 200
 
 
 def marks_in_columns(ds: xr.Dataset, columns: Sequence[str]) -> pd.DataFrame:
-    """Positions in samples, with a column for each mark, and those in `ds` as the index.
+    """Read marks from columns of `ds`, as a table of sample positions with a column for each mark.
 
-    Of very many marks of a kind, a random sample is kept.
+    Its index is the series' position in `ds`. A mark that very many series have is subsampled.
     """
     for name in columns:
         if name not in column_names(ds) or ds[name].dtype.kind not in "iufM":
@@ -40,7 +40,7 @@ def marks_in_columns(ds: xr.Dataset, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def marked_series(ds: xr.Dataset, marks: pd.DataFrame) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each marked series (channel, time) at an even pace, and its marks in those samples."""
+    """The marked series (channel, time), resampled evenly, and their marks in the new samples."""
 
     def evenly(block: xr.Dataset) -> list[tuple[np.ndarray, np.ndarray]]:
         clock = _clock(block)
@@ -59,7 +59,7 @@ def marked_series(ds: xr.Dataset, marks: pd.DataFrame) -> tuple[list[np.ndarray]
 
 
 def in_samples(ds: xr.Dataset, marks: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Dates, and numbers under a name such as `peak_time`, are real times. Others are samples."""
+    """Convert marks to samples. Dates, and columns named like `peak_time`, hold real times."""
     found = {}
     for name in columns:
         found[name] = values = marks[name].to_numpy()
@@ -93,7 +93,7 @@ def _clock(block: xr.Dataset) -> Clock:
 
 
 def bounded(ds: xr.Dataset, marks: pd.DataFrame) -> pd.DataFrame:
-    """The rows that hold the first drawn marks of each kind, in order."""
+    """A fixed random sample of the rows, in order, with enough of each mark to fill the budget."""
     most = max(rows_within(ds.signal, SAMPLE_VALUES), _FEWEST_KEPT)
     marks = marks.iloc[np.argsort(pd.util.hash_array(marks.index.to_numpy() + 1))]
     given = marks.notna()

@@ -18,11 +18,29 @@ _VARIABLES = {"amplitude": "aligned", "phase": "warp"}
 def principal_modes(
     ds: xr.Dataset, kind: Literal["amplitude", "phase"] = "amplitude", *, count: int = 3
 ) -> xr.Dataset:
-    """PCA of the aligned series, each channel in units of its training scale, or of the warps.
+    """Find the main modes of variation, by PCA of the aligned series or of their warps.
 
-    A series is about `average + sum(score * mode)` over `component`, in its own units; a missing
-    value counts as the average. `explained` is each component's share of the variance. `score` is
-    lazy, and NaN for a series that was not aligned.
+    All series are treated as one set, so select a group first to see the variation within it. A
+    missing value counts as the average. Beyond 2²⁴ values, the PCA is fitted to a random sample.
+
+    Args:
+        ds: An aligned store, or a selection from one.
+        kind: "amplitude" for the aligned series, with each channel in units of its training scale,
+            or "phase" for the warps.
+        count: The number of components.
+
+    Returns:
+        A dataset with `average`, `mode`, `score(series, component)` and `explained`, which is each
+        component's share of the variance. A series is approximately
+        `average + (score * mode).sum("component")`, in its own units. `score` is lazy, and NaN for
+        a series whose status is not "ok".
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> modes = tw.principal_modes(ds, "amplitude", count=2)
+        >>> modes.mode.shape, modes.score.shape
+        ((2, 1, 128), (120, 2))
     """
     if kind not in _VARIABLES:
         raise InputError(f"modes are of 'amplitude' or of 'phase', not of {kind!r}")

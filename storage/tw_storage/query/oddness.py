@@ -1,4 +1,4 @@
-"""Why a series is odd: the channels and the stretch of time in which it departs from its peers."""
+"""Explain an outlier: the channels and the interval of time in which it deviates from its group."""
 
 from functools import partial
 
@@ -15,11 +15,11 @@ from .timing import clock_of, with_timestamps
 
 _MOST_PEERS = 200
 _ORDINARY = 1.5
-"""Interquartile ranges from the median: two standard deviations."""
+"""The ordinary range, in interquartile ranges from the median: about two standard deviations."""
 _CHANNEL_SHARE = 0.25
-"""A channel is named if it departs by this share of what the oddest channel does."""
+"""A channel is reported if its deviation is at least this fraction of the worst channel's."""
 _STRETCH_LEVEL = 0.75
-"""A stretch goes on while it departs by this share of the series' mean departure."""
+"""An interval extends while its deviation exceeds this fraction of the series' mean deviation."""
 
 _WHERE = ["odd_from", "odd_to", "odd_from_sample", "odd_to_sample", "odd_by"]
 REASONS = {"shape": ["odd_channels", *_WHERE], "timing": _WHERE}
@@ -28,7 +28,7 @@ REASONS = {"shape": ["odd_channels", *_WHERE], "timing": _WHERE}
 def explain(
     odd: xr.Dataset, kind: str, ds: xr.Dataset, by: list[str], drawn: pd.DataFrame
 ) -> pd.DataFrame:
-    """A row for each of the `odd` series. `drawn` is a sample of `ds` by group."""
+    """A table that explains each of the `odd` series. `drawn` is a sample of `ds` by group."""
     names = sources(ds, by)
     if kind == "timing":
         odd, clock = with_timestamps(odd)
@@ -44,7 +44,7 @@ def explain(
 def _typical(
     ds: xr.Dataset, by: list[str], drawn: pd.DataFrame, keys: list[str]
 ) -> dict[str, xr.Dataset]:
-    """The quartiles and timing of each of these groups; of all series, for a small one."""
+    """The quartile curves and mean timing of each group. A small group gets those of all series."""
     sizes, drawn = drawn.group.value_counts(), drawn.sort_values("draw")
     large = [key for key in keys if sizes.get(key, 0) >= SMALL_GROUP]
     budget = rows_within(ds.aligned, SAMPLE_VALUES // 8) // max(len(large), 1)
@@ -105,7 +105,10 @@ def _odd_timing(delay: np.ndarray) -> tuple[list[int], float]:
 
 
 def _strongest_stretch(departure: np.ndarray) -> tuple[float, int, int]:
-    """The largest sum of any run of values above their usual level, with its start and stop."""
+    """The maximum-sum run of `departure` less a threshold, as (sum, start, stop).
+
+    This is the maximum subarray problem (Bentley 1984), solved with prefix sums.
+    """
     total = np.append(0, np.cumsum(departure - _STRETCH_LEVEL * abs(departure).mean()))
     gain = total[1:] - np.minimum.accumulate(total[:-1])
     stop = int(gain.argmax()) + 1

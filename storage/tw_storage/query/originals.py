@@ -23,7 +23,25 @@ def originals(ds: xr.Dataset) -> xr.Dataset:
 
 
 def unaligned(ds: xr.Dataset) -> xr.DataArray:
-    """The series as they were, each stretched evenly onto the template's samples, in memory."""
+    """Load the series before alignment, each resampled linearly onto the template's time axis.
+
+    This reads the series store, and holds the result in memory, so select first from a large store.
+
+    Args:
+        ds: An aligned store, or a selection from one.
+
+    Returns:
+        An array (series, channel, time) with the shape and coordinates of `ds.aligned`.
+
+    Raises:
+        StoreError: If the series store is missing, or no longer holds these series.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> tw.unaligned(tw.select(ds, "label = control")).shape
+        (60, 1, 128)
+    """
     stored, length = originals(ds), ds.length.values
     values = np.empty(ds.aligned.shape, ds.aligned.dtype)
     # Rows are padded to the longest that is read with them, so read few at a time if one is long.
@@ -36,7 +54,7 @@ def unaligned(ds: xr.Dataset) -> xr.DataArray:
 
 
 def stretch_evenly(stored: xr.Dataset, length: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Each series (channel, sample) at these fractions of its own duration."""
+    """Interpolate each series (channel, sample) at these fractions of its own duration."""
     stamps = stored.timestamps.values if "timestamps" in stored else None
     signal, length = evenly_spaced(stored.signal.values, length, stamps)
     return interpolate(signal, time * (length[:, None, None] - 1))

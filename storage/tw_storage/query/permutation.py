@@ -14,14 +14,14 @@ from scipy.special import stdtrit
 _VALUES_AT_ONCE = 2**15
 _DRAWS_FOR_BANDS = 1000
 _TIE = 1e-6
-"""Statistics this close are equal but for rounding."""
+"""The relative tolerance within which two statistics count as tied."""
 _LEAST_VARIANCE = 1e-12
-"""Of the values' mean square. It keeps t finite where neither group varies."""
+"""The variance floor, relative to the mean square. It keeps t finite where neither group varies."""
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """The first set of curves against the second. Each array has a value for each point."""
+    """The result of comparing two sets of curves. Each array has a value for each point."""
 
     first: np.ndarray
     second: np.ndarray
@@ -36,29 +36,29 @@ class Contrast:
 @dataclass(frozen=True)
 class _Estimate:
     difference: np.ndarray
-    """(draw, point)."""
+    """The difference in means (draw, point), where a draw is one relabelling."""
     variance: np.ndarray
-    """(kind of standard error, draw, point)."""
+    """The squared standard error (kind, draw, point): Student's, then Welch's if it is used."""
     freedom: np.ndarray
 
     @property
     def z(self) -> np.ndarray:
-        """|t| as about the normal deviate of the same tail, whatever its degrees of freedom."""
+        """|t| as an approximate normal deviate for its degrees of freedom (Wallace 1959)."""
         ratio = self.difference**2 / (self.variance * self.freedom)
         return np.sqrt((self.freedom - 0.5) * np.log1p(ratio))
 
     def margin(self, z: np.ndarray, alpha: float) -> np.ndarray:
-        """The difference that would reach `z`, and at least the pointwise margin."""
+        """The half-width of the band at the critical value `z`; at least that of a t interval."""
         t = np.sqrt(self.freedom * np.expm1(z**2 / (self.freedom - 0.5)))
-        # Very few units have too few relabellings to show the tail.
+        # With very few units there are too few distinct relabellings to estimate the tail.
         return np.maximum(t, stdtrit(self.freedom, 1 - alpha / 2)) * np.sqrt(self.variance)
 
 
 class _Independent:
-    """Units change groups.
+    """The unpaired design, in which a permutation reassigns units to groups.
 
-    Student's t finds differences that are not there if the smaller group varies more, so a
-    difference must hold with Welch's standard error as well.
+    Student's t gives false positives if the smaller group varies more, so a difference must also
+    hold with Welch's t (Welch 1947), on the degrees of freedom of Satterthwaite (1946).
     """
 
     def __init__(self, values: np.ndarray, in_first: np.ndarray, equal_variances: bool) -> None:
@@ -98,7 +98,7 @@ class _Independent:
 
 
 class _Paired:
-    """Each unit's two curves change places, which flips the sign of their difference."""
+    """The paired design, in which a permutation flips the signs of the units' differences."""
 
     def __init__(self, differences: np.ndarray) -> None:
         self.observed, self.n_points = np.ones(len(differences)), differences.shape[1]
@@ -137,11 +137,11 @@ def contrast(
     permutations: int,
     random: np.random.Generator,
 ) -> Contrast:
-    """Compare curves (unit, point), in which NaN is missing.
+    """Compare two sets of curves (unit, point), in which NaN is missing.
 
     The band holds the true difference at all points with probability 1 − `alpha`. A point is not
-    tested if most units lack it, or if it varies by less than `precision` of its size. A
-    difference counts only as far as it exceeds `bias`.
+    tested if most units lack it, or if its range is at most `precision` times its magnitude. Only
+    the part of a difference that exceeds `bias` counts. The effect size is Hedges' g (Hedges 1981).
     """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         if paired:
@@ -159,12 +159,12 @@ def contrast(
     found = design.estimate(design.observed[None])
     maxima = _null_maxima(design, permutations, random)
     t, p = found.difference[0] / np.sqrt(found.variance[0, 0]), _adjusted_p(found, maxima)
-    # Where nothing differs in any case, p stays that of the standard test.
+    # Apply `bias` only if some point is significant, so that otherwise p is the standard test's.
     bias = bias * (p <= alpha).any()
     p = _adjusted_p(replace(found, difference=(abs(found.difference) - bias).clip(min=0)), maxima)
 
-    # A real difference makes relabelled curves smoother than the noise is, and their maxima too
-    # small for a band.
+    # A real difference makes relabelled curves smoother than the noise, so their maxima give too
+    # narrow a band. Also permute the residuals (ter Braak 1992), and use the larger critical value.
     without_effect = _null_maxima(residuals, min(permutations, _DRAWS_FOR_BANDS), random)
     critical = np.maximum(_critical(maxima, alpha), _critical(without_effect, alpha))
     margin = np.where(flat, 0, found.margin(critical[:, None, None], alpha).max(axis=0)[0] + bias)
@@ -181,7 +181,7 @@ def contrast(
 
 
 def _null_maxima(design: _Design, count: int, random: np.random.Generator) -> np.ndarray:
-    """The largest z of each of `count` relabellings, in order: (kind, draw)."""
+    """The maximum z over the points for each of `count` relabellings, sorted: (kind, draw)."""
     step = max(_VALUES_AT_ONCE // max(len(design.observed), design.n_points), 32)
     maxima = []
     for done in range(0, count, step):
@@ -191,21 +191,24 @@ def _null_maxima(design: _Design, count: int, random: np.random.Generator) -> np
 
 
 def _adjusted_p(found: _Estimate, maxima: np.ndarray) -> np.ndarray:
-    """At each point, the largest p of any kind of standard error."""
+    """The family-wise adjusted p at each point: the largest over the kinds of standard error.
+
+    The observed labelling counts as one draw, so p is never zero (Phipson and Smyth 2010).
+    """
     z, draws = found.z[:, 0] * (1 - _TIE), maxima.shape[1] + 1
     smaller = np.min([np.searchsorted(*pair) for pair in zip(maxima, z, strict=True)], axis=0)
     return np.where(np.isnan(z).any(axis=0), np.nan, (draws - smaller) / draws)
 
 
 def _critical(maxima: np.ndarray, alpha: float) -> np.ndarray:
-    """The z past which p is at most `alpha`."""
+    """The critical z, above which p is at most `alpha`."""
     return maxima[:, -max(int(alpha * (maxima.shape[1] + 1)), 1)]
 
 
 def _split_missing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which values are there, and the values with zeros for the rest.
+    """A 0/1 mask of the observed values, and the values with zeros in place of NaN.
 
-    If each tested point has them all, one column of ones says so, and is cheaper to count with.
+    If no tested point has missing values, the mask is one column of ones, which is cheaper to use.
     """
     seen = ~np.isnan(values)
     filled = np.where(seen, values, 0)

@@ -1,4 +1,4 @@
-"""The series that are oddest, and those that are most like a given one."""
+"""Rank series: outliers, and the nearest neighbours of a given series."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -36,17 +36,33 @@ def outliers(
     by: str | Sequence[str] = "group",
     one_per: str | None = None,
 ) -> xr.Dataset:
-    """The `count` oddest series by shape or by timing, oddest first, with their `score`.
+    """Find the most unusual series by shape or by timing, and where each is unusual.
 
-    The score is the number of robust standard deviations by which a series' distance exceeds the
-    median of its group; for timing, by which its duration is off, if that is more. A group of fewer
-    than ten is judged against all series, and the shape of a rare class against the other classes.
+    The score is the modified z-score (Iglewicz and Hoaglin 1993) of a series' distance within its
+    group: (distance − median) / (1.4826 × median absolute deviation). For timing, the absolute
+    score of the duration is used where that is larger. A group of fewer than ten is judged against
+    all series, and the shape of a rare class is measured from the nearest other class.
 
-    Each is oddest from `odd_from` to `odd_to` on the template, which are its own `odd_from_sample`
-    and `odd_to_sample`. By shape, that is in the `odd_channels`, of which the first lies up to
-    `odd_by` from the median. By timing, the stretch takes `odd_by` longer than in its group.
+    Args:
+        ds: An aligned store, or a selection from one.
+        kind: "shape" ranks by `amplitude_distance`, and "timing" by `phase_distance` and duration.
+        count: The number of series to return.
+        by: The columns whose values define the groups that series are judged within.
+        one_per: A column, such as subject. Only the top series for each of its values is listed.
 
-    `one_per` names a column, such as subject, of whose values each gives only its oddest series.
+    Returns:
+        A selection of the series with their `score`, highest first. Each deviates most from
+        `odd_from` to `odd_to` in template time, or `odd_from_sample` to `odd_to_sample` in its own
+        samples. By shape, `odd_channels` lists the deviating channels, worst first, and `odd_by` is
+        the first one's peak difference from the group's median there. By timing, `odd_by` is how
+        much longer that interval takes than in the group.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> odd = tw.outliers(ds, "shape", count=3, one_per="subject")
+        >>> odd.score.shape, len(set(odd.subject.values))
+        ((3,), 3)
     """
     if kind not in DISTANCES:
         raise InputError(f"outliers are by 'shape' or by 'timing', not by {kind!r}")
@@ -70,7 +86,7 @@ def outliers(
 
         def score(block: xr.Dataset) -> np.ndarray:
             keys, clock = group_keys(block, by), clock_of(block)
-            # Where nearly all are equally long, a sample more or less is not odd.
+            # Floor the spread at one sample, so that a duration off by one is not an outlier.
             step = clock.duration / clock.last_sample
             off = abs(durations.score(clock.duration[:, 0], keys, step[:, 0]))
             warped = distances.score(block[name].values, keys)
@@ -90,7 +106,7 @@ class _Norms:
         groups = values.groupby(group)
         deviation = (values - groups.transform("median")).abs()
         norms = pd.DataFrame({"median": groups.median(), "mad": deviation.groupby(group).median()})
-        # A group that does not vary keeps its own median, and borrows the deviation.
+        # A group whose MAD is zero keeps its own median, but uses the MAD of all series.
         self._norms = norms.assign(mad=norms.mad.where(norms.mad > 0))[
             groups.count() >= SMALL_GROUP
         ]
@@ -108,11 +124,28 @@ class _Norms:
 def neighbours(
     ds: xr.Dataset, of: str | ArrayLike, *, count: int = 10, among: xr.Dataset | None = None
 ) -> xr.Dataset:
-    """The `count` series nearest to one, nearest first, with their `distance`.
+    """Find the aligned series that are nearest to a given one.
 
-    `of` is the id of a series in `ds`, or an aligned series (channel, time). `among` is a selection
-    to search in place of `ds`. The distance is the RMS difference in units of each channel's
-    training scale, over the samples that both have: at least half of the target's.
+    The distance is the RMS difference, with each channel in units of its training scale, over the
+    samples that both series have. A series that lacks over half of the target's samples is skipped.
+
+    Args:
+        ds: An aligned store, or a selection from one.
+        of: The target: the id of a series in `ds`, which is left out of the result, or an aligned
+            series (channel, time).
+        count: The number of series to return.
+        among: A selection to search in place of `ds`. It need not hold the target.
+
+    Returns:
+        A selection of the series with their `distance`, nearest first.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> target = ds.series_id.values[0]
+        >>> near = tw.neighbours(ds, target, count=5)
+        >>> near.distance.shape, target in near.series_id.values
+        ((5,), False)
     """
     own_id = of if isinstance(of, str) else None
     target = np.atleast_2d(of if own_id is None else select(ds, ids=own_id).aligned.values[0])

@@ -1,4 +1,4 @@
-"""Distances for the series of a class so rare that its template is little more than themselves."""
+"""Outlier distances for rare classes, whose few series would otherwise be their own template."""
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,10 @@ _RARE_SHARE = 0.05
 
 
 def distances_of_rare(ds: xr.Dataset, drawn: pd.DataFrame) -> pd.Series:
-    """By position, for each series predicted as a rare group: its distance from the nearest other.
+    """The distance of each series predicted as a rare group from the nearest other group's average.
 
-    `drawn` is a sample by group. Groups are rare if they are small and, together, an exception.
+    The result is indexed by position in `ds`. `drawn` is a sample by group. Groups are rare if each
+    is smaller than `SMALL_GROUP` and together they make up at most `_RARE_SHARE` of the sample.
     """
     sizes = drawn.group.value_counts()
     rare = sizes[sizes < SMALL_GROUP]

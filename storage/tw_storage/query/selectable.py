@@ -96,12 +96,12 @@ def usable(block: xr.Dataset) -> np.ndarray:
 
 
 def has_warp(block: xr.Dataset) -> np.ndarray:
-    """A warp does not depend on units, so it still places points in a series out of range."""
+    """Which series have a valid warp. Warps do not depend on units, so out-of-range ones count."""
     return usable(block) | (block.status.values == OUT_OF_RANGE)
 
 
 def has_fits(ds: xr.Dataset) -> bool:
-    """Whether the model judged each series. In a store of version 1, `fits` is a user's column."""
+    """Whether `ds` has the model's `fits` flag. In a version 1 store, `fits` is a user's column."""
     return "fits" in ds and ds.attrs["format_version"] > 1
 
 

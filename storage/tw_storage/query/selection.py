@@ -16,9 +16,26 @@ from .selectable import sources
 def select(
     ds: xr.Dataset, where: str | None = None, *, ids: str | Sequence[str] | None = None
 ) -> xr.Dataset:
-    """The series that have these `ids` (in that order) and pass the filter `where`, still lazy.
+    """Select series by a filter, by id, or both, without reading their signals.
 
-    The stored averages are left out, because they describe the whole store.
+    Args:
+        ds: An aligned store, or a selection from one.
+        where: Conditions on columns, joined by `and` and `or`, such as
+            `"label = N, V and phase_distance < 0.1"`. It is parsed, and never run as code.
+        ids: The id or ids of the series to take, in the order wanted.
+
+    Returns:
+        A lazy dataset that any query accepts. Its `series` coordinate holds the rows in the store.
+        The stored averages are left out, because they describe the whole store.
+
+    Raises:
+        InputError: If the filter is invalid, or an id or column is unknown.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_aligned("results/aligned.zarr")
+        >>> tw.select(ds, "label = 'long QT' and status = ok").sizes["series"]
+        60
     """
     if ids is not None:
         ds = take(ds, find(ds, [ids] if isinstance(ids, str) else ids))

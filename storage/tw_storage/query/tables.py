@@ -15,7 +15,7 @@ _LEADING = ("series_id", "label", "group", "pair")
 
 
 def as_dataset(result: Result) -> xr.Dataset:
-    """A result that is about series keeps only what it says of each."""
+    """Convert a result to a Dataset. One with a `series` axis keeps only per-series variables."""
     if isinstance(result, pd.DataFrame):
         return xr.Dataset({name: ("series", result[name].to_numpy()) for name in result})
     if isinstance(result, xr.DataArray):
@@ -32,7 +32,7 @@ def blocks_of(ds: xr.Dataset) -> Iterator[xr.Dataset]:
 
 
 def frames(result: Result) -> Iterator[pd.DataFrame]:
-    """The table in pieces, of which there is at least one. It has a row for each value."""
+    """Yield the result as one or more DataFrames of bounded size, with a row for each value."""
     for block in blocks_of(as_dataset(result)):
         block = _widened(block)
         dims = max((array.dims for array in block.values()), key=len)
@@ -62,7 +62,7 @@ def format_table(result: Result, limit: int) -> str:
 
 
 def _widened(ds: xr.Dataset) -> xr.Dataset:
-    """A column for each quantile of a band, and for each component of a score."""
+    """Pivot to wide form: a column for each quantile of a band and each component of a score."""
     for name, array in list(ds.items()):
         if "quantile" in array.dims or array.dims == ("series", "component"):
             dim = "quantile" if "quantile" in array.dims else "component"
@@ -72,5 +72,5 @@ def _widened(ds: xr.Dataset) -> xr.Dataset:
 
 
 def printable(cell: object) -> object:
-    """Control characters in a user's text must not reach the terminal."""
+    """Escape text that has control characters, so that they do not reach the terminal."""
     return repr(cell) if isinstance(cell, str) and not cell.isprintable() else cell

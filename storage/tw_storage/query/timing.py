@@ -14,11 +14,11 @@ CLOCK = ("warp", "length", "start", "end")
 
 _ROWS_FOR_UNIT = 256
 _TIMED_FORMAT = re.compile(r"\.(hea|edf|bdf|c3d|mot|sto|trc)(:|$)", re.IGNORECASE)
-"""In the id of a series from a file whose format counts seconds."""
+"""Matches the id of a series from a file format whose times are in seconds."""
 
 
 def with_timestamps(ds: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
-    """`ds` with all that ties its series' time to the template's, and those variables' names."""
+    """`ds` with the variables that map template time to real time, and those variables' names."""
     if not ds.attrs["irregular"]:
         return ds, list(CLOCK)
     stamps = originals(ds).rename(time="sample").timestamps.variable
@@ -33,7 +33,7 @@ def clock_of(block: xr.Dataset) -> Clock:
 
 
 def time_unit(ds: xr.Dataset) -> str:
-    """What elapsed times count. Plain numbers in a table do not name their unit."""
+    """The unit of elapsed times: seconds, samples, or "time units" for a table's plain numbers."""
     ids = take(ds[["series_id"]], slice(_ROWS_FOR_UNIT)).series_id.values
     if ds.start.dtype.kind == "M" or all(map(_TIMED_FORMAT.search, ids)):
         return "seconds"

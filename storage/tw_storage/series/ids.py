@@ -17,7 +17,7 @@ def repeated(blocks: Iterable[np.ndarray], total: int) -> Iterator[int]:
 
 
 def _buckets(blocks: Iterable[np.ndarray], total: int) -> Iterator[np.ndarray]:
-    """The hashes, in parts that fit in memory. Equal ones are in the same part."""
+    """Partition the hashes into buckets that fit in memory. Equal hashes share a bucket."""
     count = -(-total // HASHES_IN_MEMORY)
     if count <= 1:
         yield from _gather(blocks)

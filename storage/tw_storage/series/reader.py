@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 STANDARD_COLUMNS = ("series_id", "label", "length", "start", "end")
 ID_HASH = f"{PRIVATE}/id_hash"
 SOURCES = f"{PRIVATE}/sources"
-"""The ledger: for each source, JSON with its name, the end of its rows and the reader's record."""
+"""The ledger of inputs: for each, JSON with its name, its end row and the reader's record."""
 COMMITS = f"{PRIVATE}/commits"
 """The identity of each state that the store has had."""
 BARRED = f"{PRIVATE}/barred"
@@ -34,14 +34,33 @@ _BATCH_VALUES = 2**23
 
 
 def open_series(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
-    """The store's last committed state. Series are read when they are used."""
+    """Open the last committed state of a series store as an xarray Dataset.
+
+    Args:
+        path: The store's path or URL.
+        chunks: As in `xarray.open_zarr`: `{}` for a Dask chunk per shard, or None for lazy
+            indexing without Dask, which is best for a few rows.
+
+    Returns:
+        A lazy dataset with `signal`, which is NaN past each series' `length`, and the columns of
+        each series. Removed series are left out.
+
+    Raises:
+        StoreError: If there is no series store at `path`, or it is unfinished or damaged.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> ds = tw.open_series("results/series.zarr")
+        >>> ds.signal.dims, ds.signal.shape
+        (('series', 'channel', 'time'), (120, 1, 128))
+    """
     from ..store.dataset import to_dataset
 
     return to_dataset(Snapshot.open(open_folder(path), "series"), chunks)
 
 
 def hash_ids(ids: np.ndarray) -> np.ndarray:
-    """64 bits for each id, the same in every process."""
+    """A 64-bit hash of each id, the same in every process."""
     return pd.util.hash_array(np.asarray(ids, object), categorize=False)
 
 
@@ -53,7 +72,21 @@ def read_ledger(snapshot: Snapshot) -> Iterator[tuple[str, int, Any]]:
 
 
 class SeriesStore:
-    """Direct reads of one committed state, which later appends do not change."""
+    """Reads rows of a series store as NumPy arrays, without xarray or Dask.
+
+    It shows the state that was committed when it was opened; later appends do not change it.
+
+    Args:
+        path: The store's path or URL.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> store = tw.SeriesStore("results/series.zarr")
+        >>> store.n_series
+        120
+        >>> store.read(slice(0, 5)).signal.shape
+        (5, 1, 128)
+    """
 
     def __init__(self, path: Location) -> None:
         self.snapshot = Snapshot.open(open_folder(path), "series")
@@ -89,11 +122,11 @@ class SeriesStore:
         return {name: record for name, _, record in read_ledger(self.snapshot)}
 
     def descends_from(self, identity: str) -> bool:
-        """Whether this state is that one, or grew from it by appends."""
+        """Whether this state has the given identity, or derives from a commit that had it."""
         return identity == self.identity or identity in self.snapshot[COMMITS].read()
 
     def read_signal(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The signal as a model takes it, evenly spaced in time and padded, and its lengths."""
+        """The padded signal of these rows, resampled evenly for a model, and its lengths."""
         return evenly_spaced(*self._samples(rows))
 
     def _samples(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -103,7 +136,7 @@ class SeriesStore:
         return self.snapshot["signal"].read(rows, used), length, timestamps
 
     def read(self, rows: slice) -> SeriesBatch:
-        """The series as they were stored."""
+        """The series in these rows as they were stored, with their metadata."""
         signal, length, timestamps = self._samples(rows)
         names = [name for name in self.columns if name not in ("length", ID_HASH)]
         columns = {name: self.snapshot[name].read(rows) for name in names}
@@ -119,7 +152,7 @@ class SeriesStore:
         )
 
     def batches(self, rows: slice) -> Iterator[slice]:
-        """Cut `rows` into slices that are small once padded. A very long series comes alone."""
+        """Split `rows` into slices of bounded padded size. A very long series gets its own."""
         length = self.snapshot["length"]
         for part in split_rows(range(len(self))[rows], length.shard_rows):
             sizes = length.read(slice(part.start, part.stop)) * len(self.channels)

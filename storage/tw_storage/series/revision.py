@@ -1,4 +1,4 @@
-"""Which incoming series a store takes: not those that it has as they are, nor removed ones."""
+"""Filter incoming series: skip those already stored unchanged, and those the user removed."""
 
 from collections.abc import Collection, Iterator
 
@@ -29,22 +29,23 @@ class Revision:
             if len(self._barred):
                 self._standing.update(_sample_keys(values, sources).tolist())
         self.left_out = 0
-        """How many removed series have come again."""
+        """The number of incoming series that were skipped because they had been removed."""
 
     @property
     def superseded(self) -> np.ndarray:
-        """The stored rows that have not come again as they are."""
+        """The stored rows that no incoming series has matched exactly."""
         return np.array(sorted(self._stored.values()), np.int64)
 
     def place(self, values: Rows) -> np.ndarray:
-        """For each series the row that holds it as it is, or else `NEW` or `LEFT_OUT`."""
+        """For each series, the row that already holds it unchanged, else `NEW` or `LEFT_OUT`."""
         rows = np.full(len(values["length"]), NEW)
         if self._stored:
             rows[:] = [self._stored.pop(fingerprint, NEW) for fingerprint in _fingerprints(values)]
         if len(self._barred):
             keys = _sample_keys(values, self._sources)
             is_barred = np.isin(values[ID_HASH], self._barred) | np.isin(keys, self._barred)
-            # Once a removed series is deleted from its file, the next one moves up to its id.
+            # Ids may be positions in a file. If a removed series is deleted from the file, the
+            # next one inherits its id, and must not be barred if its samples are still stored.
             is_barred &= [not (key and key in self._standing) for key in keys.tolist()]
             rows[is_barred & (rows == NEW)] = LEFT_OUT
             self.left_out += int((rows == LEFT_OUT).sum())
@@ -52,7 +53,7 @@ class Revision:
 
 
 def barring_keys(store: Snapshot, rows: np.ndarray, sources: Collection[str]) -> np.ndarray:
-    """Hashes by which to know these series again, without keeping their ids or samples."""
+    """Hashes that identify these series on a later ingest, without keeping ids or samples."""
     keys = [np.append(v[ID_HASH], _sample_keys(v, sources)) for _, v in _read(store, rows)]
     return np.setdiff1d(np.concatenate(keys), np.zeros(1, np.uint64))
 
@@ -68,7 +69,7 @@ def _read(store: Snapshot, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Rows]
 
 
 def _fingerprints(values: Rows) -> Iterator[int]:
-    """Of all that is known about each series. A column's type and a missing value do not count."""
+    """A hash of each series' samples and metadata, ignoring column dtypes and missing values."""
     columns = {name: as_text(values[name]) for name in sorted(values) if values[name].ndim == 1}
     for at, length in enumerate(values["length"]):
         digest = xxhash.xxh3_128(_samples(values, at))
@@ -82,7 +83,7 @@ def _fingerprints(values: Rows) -> Iterator[int]:
 
 
 def _sample_keys(values: Rows, sources: Collection[str]) -> np.ndarray:
-    """For a series whose id is only its place in a stored file, a hash of its samples. Else 0."""
+    """A hash of the samples of each series whose id is its position in an ingested file; else 0."""
     keys = np.zeros(len(values["length"]), np.uint64)
     for at, name in enumerate(values["series_id"]):
         if (file := name.rpartition(":")[0]) in sources:

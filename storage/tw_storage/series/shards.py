@@ -14,7 +14,7 @@ from ..store.transaction import Transaction
 from .user_columns import cast, common_type, is_exact_as_float
 
 Rows = dict[str, np.ndarray]
-"""A few series, as their values by the name of the array."""
+"""A batch of series, as a mapping from array name to values."""
 
 _TILE_WIDTHS = (32, 4096)
 _LONGEST_FOR_SHARD_SIZE = 2**16
@@ -22,7 +22,7 @@ _SHARDS_IN_FLIGHT = 2
 
 
 class ShardWriter:
-    """Writes in the background, so that some shards are compressed while others reach the disk."""
+    """Writes shards in background threads, so that compression overlaps with I/O."""
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
@@ -59,7 +59,7 @@ class ShardWriter:
         """Append series that all fall into one shard."""
         transaction, signal = self._transaction, self._arrays["signal"]
         start, counts = len(signal), [len(rows["length"]) for rows in buffer]
-        # A shard that is continued is read back first.
+        # Appending to a partly filled shard reads it back, so earlier writes must finish first.
         self.wait(0 if start % signal.shard_rows else _SHARDS_IN_FLIGHT - 1)
         longest = max(rows["signal"].shape[-1] for rows in buffer)
         shard = self._last_written = start // signal.shard_rows
@@ -87,16 +87,16 @@ class ShardWriter:
         self._writing.append(writes)
 
     def open_claims(self) -> dict[str, int]:
-        """The claims that must outlast a commit: dead writers', on shards that we did not reach."""
+        """The tile claims to keep after a commit: killed writers' on shards not yet reached."""
         signal = self._arrays["signal"]
         first_open = max(len(signal) // signal.shard_rows, self._last_written + 1)
         claims = self._transaction.journal.get("claims", {})
         return {shard: tiles for shard, tiles in claims.items() if int(shard) >= first_open}
 
     def _claim_tiles(self, shard: int, needed: int) -> int:
-        """How many of this shard's files to write: at least as many as a dead writer began.
+        """Claim and return the number of tiles to write: no fewer than a killed writer began.
 
-        The series that it left in a file further along in time would else show as our padding.
+        Otherwise stale values in its extra tiles would show up as the padding of the new series.
         """
         claims = self._transaction.journal.get("claims", {})
         if needed > (claimed := claims.get(str(shard), 1)):
@@ -104,9 +104,9 @@ class ShardWriter:
         return max(needed, claimed)
 
     def _fit(self, name: str, given: list[np.ndarray], start: int, gaps: bool) -> Array:
-        """The array of this name with `start` rows, created or widened to take `given` too.
+        """Return the named array with `start` rows, created or widened so that it can hold `given`.
 
-        Widening reads it back, so the writes under way must end first.
+        Widening reads the array back, so it waits for pending writes.
         """
         old, fence = self._arrays.get(name), self._transaction.fence
         dtypes = {values.dtype for values in given} | (set() if old is None else {old.dtype})

@@ -11,7 +11,7 @@ from .reader import STANDARD_COLUMNS
 
 _FLOAT = np.dtype("float64")
 _YEARS = np.timedelta64(291, "Y")
-"""How far from 1970 nanoseconds reach. Other dates would wrap around."""
+"""The range of datetime64[ns] on either side of 1970. Dates beyond it would overflow."""
 
 _TAKEN = {
     *STANDARD_COLUMNS,
@@ -22,10 +22,10 @@ _TAKEN = {
 
 
 def stored_names(names: Iterable[str], taken: Sequence[str] = ()) -> dict[str, str]:
-    """For each column, a name that is free in both stores and can be a folder's."""
+    """Map each column to a name that is unused in both stores and valid as a folder name."""
     stored: dict[str, str] = {}
     used = set(map(str.lower, taken))
-    # A name that needs no change has the first claim on itself.
+    # Names that are valid as they are go first, so that a renamed column cannot take them.
     for name in sorted(names, key=lambda name: (_usable(name) != name, name)):
         candidate = _usable(name)
         # Some file systems ignore case.
@@ -54,13 +54,13 @@ def storable(values: np.ndarray) -> np.ndarray:
 
 
 def as_text(values: np.ndarray) -> np.ndarray:
-    """Python strings, with "" for a missing value."""
+    """The values as Python strings, with "" for a missing value."""
     if values.dtype.kind in "UT":
         return values.astype(object)
     if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "string":
         return values
     if values.dtype.kind == "f":
-        # A column of whole numbers with a gap is float, and its 7 must stay "7".
+        # An integer column with missing values is float, but its 7 must still be "7", not "7.0".
         text = [str(value).removesuffix(".0") for value in values.tolist()]
     else:
         text = [str(value) for value in pd.Series(values)]

@@ -31,7 +31,30 @@ _BATCHES_IN_BUFFER = 2**13
 
 @contextmanager
 def append_series(path: Location, may_be_empty: bool = False) -> Iterator[SeriesWriter]:
-    """Lock the store. What is written becomes visible if the block ends without an error."""
+    """Lock a series store, creating it if needed, and add series to it in one transaction.
+
+    This is a context manager. What is written is committed if the block ends without an error.
+    Use `ingest` for files, and this for batches that you make yourself.
+
+    Args:
+        path: The store's path on local disk, or its S3 URL.
+        may_be_empty: Do not raise if the store is new and no series were written.
+
+    Yields:
+        A writer whose `write` method takes a `SeriesBatch`.
+
+    Raises:
+        InputError: If two series share an id, or there are no series to store.
+        StoreError: If another process holds the lock, or the series do not match the stored ones.
+
+    Example:
+        >>> import tw_storage as tw
+        >>> batch = tw.SeriesStore("results/series.zarr").read(slice(0, 10))
+        >>> with tw.append_series("subset.zarr") as writer:
+        ...     rows = writer.write(batch)
+        >>> tw.SeriesStore("subset.zarr").n_series
+        10
+    """
     with transaction(path, "series") as held:
         writer = SeriesWriter(held)
         yield writer
@@ -51,7 +74,7 @@ class SeriesWriter:
         self._unsaved_sources: list[str] = []
         self._origins: list[tuple[range, Callable[[int], str]]] = []
         self._checkpointed = time.monotonic()
-        # Another run's checkpoint lasts until we adopt it or begin to overwrite its shards.
+        # A killed run's checkpoint is valid until we resume it or start overwriting its shards.
         self._stale_checkpoint = "resume" in transaction.journal
         self._adopt(transaction.draft)
         self.base = transaction.base
@@ -79,18 +102,18 @@ class SeriesWriter:
 
     @property
     def units(self) -> dict[str, str]:
-        """Of the channels for which some input stated one."""
+        """The unit of each channel for which some input stated one."""
         return self._draft.attrs.get("units", {})
 
     @property
     def _has_unit_coordinate(self) -> bool:
-        """Unless a user's column had that name before any unit was known."""
+        """Whether to store units as the coordinate `unit`: not if a user's column has the name."""
         stored = self._draft.arrays.get("unit")
         is_taken = self._wrote_unit_column or (stored is not None and stored.dims == ("series",))
         return bool(self.units) and not is_taken
 
     def resume(self, still_wanted: Callable[[str, Any], bool]) -> int:
-        """Go on from a killed run's checkpoint, if all the sources that it added are still wanted.
+        """Resume from a killed run's checkpoint, if all the sources that it added are still wanted.
 
         Call this before anything is written. Returns the number of series that were recovered.
         """
@@ -107,15 +130,15 @@ class SeriesWriter:
         return len(staged) - len(base)
 
     def revise(self, rows: np.ndarray) -> None:
-        """Let what is written from now on take the place of these stored rows, in rising order.
+        """Make the series written from now on replace these stored rows, given in ascending order.
 
-        A series that comes again unchanged keeps its row. The other rows are removed.
+        A series that is written again unchanged keeps its row. The other rows are removed.
         """
         self._is_revising = True
         self.revision = Revision(self.base, rows, self._stored_sources)
 
     def remove(self, rows: np.ndarray) -> None:
-        """Erase these series at the commit, and never take them again."""
+        """Erase these series at the commit, and bar them from being ingested again."""
         if len(rows := np.setdiff1d(rows, np.append(self.base.removed_rows(), self._removed))):
             keys = barring_keys(self.base, rows, self._stored_sources)
             self._transaction.log(BARRED, "key", keys)
@@ -154,7 +177,7 @@ class SeriesWriter:
             self._flush(everything=False)
 
     def add_source(self, name: str, record: Any) -> None:
-        """Enter a source in the ledger, after its series. `record` must be fit for JSON."""
+        """Record a source in the ledger, after writing its series. `record` must be JSON data."""
         self._unsaved_sources.append(json.dumps([name, self.rows, record]))
         self.sources[name] = record
 
@@ -184,13 +207,13 @@ class SeriesWriter:
         if self._has_unit_coordinate:
             units = np.array([self.units.get(name, "") for name in self.channels], object)
             self._transaction.replace("unit", ["channel"], units)
-        # The cause for which a file was set aside may quote a removed series.
+        # Clear the list of set-aside files, since their error messages may quote a removed series.
         forgotten = {"set_aside": None} if len(self._removed) else {}
         self._shards.wait()
         self._transaction.commit(claims=self._shards.open_claims() or None, **forgotten)
 
     def _conform(self, batch: SeriesBatch) -> Rows:
-        """The batch's arrays as the store will hold them, or the reason why it cannot."""
+        """Convert a batch to the store's channel order, dtypes and names, or raise an error."""
         folder, attrs = self._draft.folder, self._draft.attrs
         length = np.asarray(batch.length, np.int64)
         times = slice(max(1, length.max()))
@@ -262,7 +285,7 @@ class SeriesWriter:
         self._buffered_bytes = sum(map(_size, self._buffer))
 
     def _save(self) -> None:
-        """The shards may still be under way afterwards."""
+        """Flush the buffer and the ledger. Shard writes may still be pending on return."""
         self._flush(everything=True)
         self._log(SOURCES, "source", self._unsaved_sources)
         self._unsaved_sources = []

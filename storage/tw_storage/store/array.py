@@ -28,7 +28,7 @@ _ZARR_TYPES: dict[np.dtype, tuple[Any, Any]] = {
 """Each type's name and fill value in Zarr's metadata."""
 
 KEY_STYLES = {"c/": ("default", "/"), "c.": ("default", "."), "": ("v2", ".")}
-"""Zarr's ways to name shards, by prefix. They let versions of an array share its folder."""
+"""Zarr's chunk key encodings, by key prefix. They let versions of an array share one folder."""
 
 _READ_ATTEMPTS = 4
 
@@ -52,17 +52,17 @@ class Array:
     shape: tuple[int, ...]
     dtype: np.dtype
     chunk: tuple[int, ...]
-    """Whole in every axis but the first and, in the series store, time."""
+    """The chunk shape. Only the first axis is split and, in the series store, the time axis."""
     shard_rows: int
     key_prefix: str
     tiles: Mapping[str, int] = field(default_factory=dict)
-    """By shard number: how many files, side by side in time, hold it, where that is not one."""
+    """The number of tiles (files side by side in time) of each shard that has more than one."""
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def read(self, rows: slice = slice(None), times: range | None = None) -> np.ndarray:
-        """Consecutive rows, and of their last axis only `times`."""
+        """Read consecutive rows, restricted to `times` along the last axis."""
         start, stop, _ = rows.indices(len(self))
         if len(self.shape) > 1 and times is None:
             times = range(self.shape[-1])
@@ -81,7 +81,7 @@ class Array:
         return out
 
     def take(self, rows: np.ndarray, times: range | None = None) -> np.ndarray:
-        """Rows in rising order. Only the chunks that hold them are read."""
+        """Read these rows, given in ascending order. Only the chunks that hold them are read."""
         if not len(rows):
             return self.read(slice(0), times)
         gap = np.diff(rows // self.chunk[0]) > 1
@@ -111,7 +111,7 @@ class Array:
                 target[...] = self.decode(chunk)[skip : skip + len(part)][within]
 
     def chunks(self, shard: int, tile: int, slots: range) -> list[np.ndarray | None]:
-        """Checked, compressed chunks. None stands for one that is all fill value."""
+        """The compressed chunks in `slots`, checksums verified. None means all fill value."""
         if tile >= self.tiles_of(shard):
             return [None] * len(slots)
         key = self.key(shard, tile)

@@ -1,7 +1,7 @@
-"""The bytes of one Zarr v3 shard: compressed chunks with checksums, then their index.
+"""Encode and decode a Zarr v3 shard: compressed chunks with checksums, then their index.
 
-zarr-python reads these. We write them ourselves, since safety rests on their layout: chunks stay
-in row order, so that appending moves none of them, and no two writes give the same file.
+zarr-python can read these shards. They are written here because safe appends depend on the layout:
+chunks stay in row order, so that appending moves none of them, and no two writes give equal files.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class ChecksumError(Exception):
 
 
 def _blosc() -> Any:
-    # Its thread pool would serialise ours. zarr-python turns it off too.
+    # Blosc's global thread pool would serialise our threads. zarr-python turns it off too.
     blosc.use_threads = False
     return blosc
 
@@ -35,7 +35,7 @@ def encode_chunk(values: np.ndarray) -> bytes:
 
 
 def decode_chunk(chunk: np.ndarray, out: np.ndarray) -> None:
-    """Fill the contiguous array `out`, which has the shape of a chunk, from a checked one."""
+    """Decompress a verified chunk into `out`, a contiguous array with the shape of a chunk."""
     if out.dtype == object:
         out[...] = VLenUTF8().decode(_blosc().decompress(chunk[:-4]))
     else:
@@ -50,7 +50,7 @@ def pack_shard(chunks: Sequence[bytes | None], slots: int) -> list[bytes]:
         if chunk is not None:
             index[slot] = offset, len(chunk)
             offset += len(chunk)
-    # An S3 version is a hash of the content. These unindexed bytes keep it from ever recurring.
+    # An S3 ETag is a hash of the content. Random unindexed bytes keep one from ever recurring.
     return [*filter(None, chunks), uuid4().bytes, _seal(index.tobytes())]
 
 
@@ -59,7 +59,7 @@ def index_size(slots: int) -> int:
 
 
 def unpack_index(data: bytes) -> dict[int, slice]:
-    """Where in the shard file each chunk that is present lies, by slot."""
+    """Map the slot of each chunk that is present to its byte range in the shard file."""
     index = check(np.frombuffer(data, np.uint8))[:-4].view("<u8").reshape(-1, 2)
     return {
         slot: slice(offset, offset + size)
@@ -69,7 +69,7 @@ def unpack_index(data: bytes) -> dict[int, slice]:
 
 
 def shard_metadata(chunk_shape: Sequence[int], dtype: np.dtype) -> dict[str, Any]:
-    """The above, as Zarr's metadata says it."""
+    """The Zarr codec metadata that describes this module's shard format."""
     raw = {"name": "bytes", "configuration": {"endian": "little"}}
     text = {"name": "vlen-utf8", "configuration": {}}
     checksum = {"name": "crc32c"}
@@ -95,7 +95,7 @@ def _seal(data: bytes) -> bytes:
 
 
 def check(data: np.ndarray) -> np.ndarray:
-    """Return these bytes, if they end in their checksum."""
+    """Return `data` if it ends in its own CRC32C, else raise `ChecksumError`."""
     body = data[:-4]
     if not len(body) or google_crc32c.value(body).to_bytes(4, "little") != data[-4:].tobytes():
         raise ChecksumError

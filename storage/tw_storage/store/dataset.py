@@ -16,9 +16,10 @@ Chunks = dict[str, int] | None
 
 
 def to_dataset(snapshot: Snapshot, chunks: Chunks, *, with_removed: bool = False) -> xr.Dataset:
-    """Variables over series are lazy. The rest is read now, since later commits replace it.
+    """Open a snapshot as a dataset whose per-series variables are lazy.
 
-    The coordinate `series` is the row in the store, so it skips those that were removed.
+    The other variables are read at once, since later commits overwrite them. The coordinate
+    `series` is the row in the store, so it skips those that were removed.
     """
     variables = snapshot.variables
     per_series = [array for array in variables.values() if array.dims[0] == "series"]

@@ -1,4 +1,4 @@
-"""Take the values of removed rows off the disk. Every step can be repeated after a kill."""
+"""Erase the values of removed rows from storage. Every step is safe to repeat after a kill."""
 
 import re
 from concurrent.futures import Executor
@@ -19,7 +19,7 @@ _SHARD_KEY = re.compile(r"(?P<array>.+?)/(c[/.])?\d+([/.]\d+)*")
 
 
 def erase(fence: Fence, state: Snapshot, rows: np.ndarray, pool: Executor) -> None:
-    """Blank these rows in every array, and whatever writes that were never committed have left."""
+    """Blank these rows in every array, and erase any data left by uncommitted writes."""
     arrays = [array for array in state.arrays.values() if array.dims[0] == "series"]
     touched = np.append(rows, len(state) - 1)
     blanking = [
@@ -63,11 +63,14 @@ def _blank(fence: Fence, array: Array, shard: int, tile: int, rows: np.ndarray) 
 
 
 def _discard(fence: Fence, state: Snapshot, key: str) -> None:
-    """Shards past the end, earlier averages, columns from before they were widened, receipts."""
+    """Erase an unreferenced file if it is a receipt or a shard.
+
+    Such shards lie past the end of an array, or hold old averages or a column before widening.
+    """
     shard = _SHARD_KEY.fullmatch(key)
     if key.startswith(f"{RECEIPTS}/") or (shard and isinstance(state.folder, LocalFolder)):
         state.folder.remove(key)
     elif shard:
-        # On S3 a deletion cannot be fenced, and a later writer may come to use this key.
+        # Write an empty shard: an S3 deletion cannot be fenced, and a later writer may use the key.
         array = state.arrays.get(shard["array"])
         fence.put(key, codec.pack_shard([], 1 if array is None else array.slots))

@@ -1,4 +1,4 @@
-"""The right to write to a store, in a form that can be sent to workers and can be lost."""
+"""Fenced writes: a token that can be sent to workers, and stops working once the lock is lost."""
 
 import json
 import time
@@ -48,7 +48,7 @@ class Fence:
         raise StoreError(f"{self.folder}: the write of {key} was refused {_ATTEMPTS} times")
 
     def _check_owner(self) -> None:
-        # The journal can hold the metadata of every array: too much to parse for each file.
+        # Parse the journal only when its version changes: it can hold every array's metadata.
         if (version := self.folder.version(JOURNAL)) not in self._own_journal:
             if read_journal(self.folder).get("owner") != self.owner:
                 raise StoreError(f"{self.folder}: this process no longer holds the store's lock")
@@ -60,7 +60,7 @@ class Fence:
     def write_rows(
         self, array: Array, start: int, pieces: Iterable[np.ndarray], tiles: int = 1
     ) -> None:
-        """Make `pieces` the rows of one shard from `start` on, and keep the rows before.
+        """Write `pieces` as the rows of one shard from `start` on, keeping the rows before.
 
         Pieces may differ in length along time, and are spread over `tiles` files.
         """
@@ -97,7 +97,7 @@ class Fence:
 def _encode(
     array: Array, kept: list[np.ndarray | None], first: int, placed: list[tuple[int, np.ndarray]]
 ) -> Iterator[bytes | None]:
-    """The chunks of a file that has `first` rows from `kept`, then each piece at its row."""
+    """Encode a file's chunks: the first `first` rows from `kept`, then each piece at its row."""
     size = array.chunk[0]
     fragments: dict[int, list[tuple[int, np.ndarray]]] = {}
     for row, piece in placed:

@@ -26,17 +26,17 @@ _QUERY = r"\?[^/]*=.*"
 
 
 def public_location(location: Location) -> str:
-    """An absolute path, or a URL without credentials: fit for workers and for provenance."""
+    """An absolute path, or a URL without credentials: safe to send to workers and to record."""
     text = os.fspath(location)
     if "://" in text and not text.startswith("file://"):
-        # On Azure, what stands before the @ is the container.
+        # In an Azure URL the part before the @ is the container, not a credential.
         secrets = _QUERY if text.startswith(_AZURE) else rf"(?<=://)[^/]*@|{_QUERY}"
         return re.sub(secrets, "", text).rstrip("/")
     return fsspec.url_to_fs(text)[1]
 
 
 def reach(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system and the path in it. Others write there too, so listings are not cached."""
+    """The fsspec file system and path. Listings are not cached, as other processes write too."""
     try:
         return fsspec.url_to_fs(os.fspath(location), use_listings_cache=False)
     except ValueError as error:
@@ -54,7 +54,7 @@ class Folder(ABC):
         self.fs, self.root, self.location = fs, root, location
 
     def __reduce__(self) -> tuple[object, ...]:
-        # Each worker brings its own credentials.
+        # Pickle only the location, so that each worker uses its own credentials.
         return open_folder, (self.location,)
 
     def __str__(self) -> str:
@@ -68,7 +68,7 @@ class Folder(ABC):
         return {path.removeprefix(f"{self.root}/") for path in paths} - {""}
 
     def has(self, key: str) -> bool:
-        """This needs no listing, which a web server may not give."""
+        """Whether the file exists. It needs no listing, which a web server may not give."""
         return self.fs.exists(f"{self.root}/{key}")
 
     def keys(self) -> set[str]:
@@ -76,8 +76,8 @@ class Folder(ABC):
         return {path.removeprefix(f"{self.root}/") for path in self.fs.find(self.root)}
 
     def remove(self, key: str) -> None:
-        """A file, or a folder with all that it holds."""
-        # `rm` would take a name with brackets for a glob.
+        """Delete a file, or a folder and its contents."""
+        # `fs.rm` would treat brackets in a name as a glob.
         for path in self.fs.find(f"{self.root}/{key}"):
             with suppress(FileNotFoundError):
                 self.fs.rm_file(path)
@@ -111,7 +111,7 @@ class LocalFolder(Folder):
             yield
 
     def read(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
-        # fsspec's own takes several times as long, which is most of the cost of a small read.
+        # fsspec's `cat_file` takes several times as long, which would dominate a small read.
         try:
             with open(f"{self.root}/{key}", "rb") as file:  # noqa: PTH123
                 file.seek(start if start >= 0 else max(0, file.seek(0, os.SEEK_END) + start))
@@ -138,7 +138,7 @@ class LocalFolder(Folder):
         target, draft = Path(self.root, key), Path(self.root, PRIVATE, "scratch", uuid4().hex)
         try:
             with draft.open("wb") as file:
-                # One call costs half of what a call a chunk does, and frees the GIL throughout.
+                # One `writev` takes half the time of a write per chunk, and releases the GIL.
                 written = os.writev(file.fileno(), parts[:_PARTS_IN_A_WRITE])
                 if written < sum(map(len, parts)):
                     file.write(b"".join(parts)[written:])
@@ -159,22 +159,22 @@ class LocalFolder(Folder):
 
 
 class RemoteFolder(Folder):
-    """Any file system that fsspec knows can be read. Only S3 has the conditional writes."""
+    """A folder on any fsspec file system. Only S3 is writable, as it has conditional writes."""
 
     quotes_etags = True
-    """As the standard has it. Ceph and DigitalOcean match only a bare ETag."""
+    """Whether to send ETags in quotes, as HTTP specifies. Ceph and DigitalOcean need them bare."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return *super().__reduce__(), {"quotes_etags": self.quotes_etags}
 
     def probe(self) -> None:
-        """Learn how the server takes conditions, and refuse one that does not keep them."""
+        """Detect which ETag form the server takes, and refuse one that ignores write conditions."""
         key = f"{PRIVATE}/probe-{uuid4().hex}"
         try:
             self._call("put_object", key, Body=b"first")
             first = self.version(key)
             self.quotes_etags = True
-            # The version tells, since the answer to a write that was applied may be lost.
+            # Check the version, not the result: the response to a successful write may be lost.
             self.swap(key, [b"second"], first)
             if self.version(key) == first:
                 self.quotes_etags = False
@@ -227,7 +227,7 @@ def busy(folder: Folder) -> StoreBusyError:
 
 
 def _lock(file: IO[str], *, wait: bool) -> None:
-    import fcntl  # Windows has none, and can still read.
+    import fcntl  # Imported here because Windows lacks it, and can still read stores.
 
     fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 

@@ -33,7 +33,7 @@ def new_array(
     if row_shape:
         rows = _rows_within(CHUNK_BYTES, prod(row_shape) * dtype.itemsize, CHUNK_ROWS)
     else:
-        # Hashes are only ever scanned.
+        # Hashes are always scanned in full, so one chunk per shard is enough.
         rows = shard_rows if dtype == np.uint64 else COLUMN_CHUNK_ROWS
     chunk = (min(rows, shard_rows), *row_shape)
     return Array(folder, name, dims, (0, *row_shape), dtype, chunk, shard_rows, _key_prefix(dtype))
@@ -48,9 +48,9 @@ def summary_array(
 ) -> Array:
     """A one-shard array that each commit replaces.
 
-    Generations alternate between two keys, so that a commit never touches what the current root
-    names. Each also has an index of another size: a reader that is two commits behind fails the
-    checksum, where it would else take the new values for its own.
+    Generations alternate between two keys, so that a commit never overwrites a file that the
+    current root refers to. Each generation also has a different index size, so a reader that is two
+    commits behind fails the checksum instead of silently reading the newer values.
     """
     array = new_array(folder, name, dims, values.dtype, SHARD_ROWS, values.shape[1:])
     rows = max(1, min(array.chunk[0], len(values)))
@@ -64,10 +64,10 @@ def summary_array(
 
 
 def _key_prefix(dtype: np.dtype) -> str:
-    """A type's keys differ from those of each type that it may be widened to."""
+    """The shard key prefix for a dtype. It differs from that of any dtype it may be widened to."""
     return {np.dtype("float64"): "c.", np.dtype("float32"): "", TEXT: ""}.get(dtype, "c/")
 
 
 def _rows_within(budget: int, row_bytes: int, most: int) -> int:
-    """A power of two, so that chunks divide shards."""
+    """The rows that fit in `budget` bytes, as a power of two so that chunks divide shards."""
     return min(most, 1 << max(1, budget // row_bytes).bit_length() - 1)

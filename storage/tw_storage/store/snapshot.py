@@ -12,15 +12,15 @@ from .array import Array
 from .folder import PRIVATE, Folder
 
 FORMAT_VERSIONS = {"series": 1, "aligned": 2}
-"""Of new stores. A store keeps the version that it was made with."""
+"""The format version of new stores, by kind. An existing store keeps its own version."""
 ROOT = "zarr.json"
 REMOVED = f"{PRIVATE}/removed"
 """The log of removed rows. They stay, blank, so that every other series keeps its row."""
 
 FORMAT_PREFIX = "resnet-tw "
-"""Followed by the store's kind, this is its `format` attribute."""
+"""A store's `format` attribute is this prefix followed by its kind."""
 RUN_LOCK = ".lock"
-"""The folder, within a pipeline's, that holds the lock of its runs."""
+"""The subfolder of a pipeline's folder that holds the lock for its runs."""
 _MADE_BY = {"series": "ingest", "aligned": "align"}
 
 
@@ -41,7 +41,7 @@ class Snapshot:
         return len(self["length"]) if "length" in self.arrays else 0
 
     def removals(self) -> np.ndarray:
-        """In the order of their removal. An aligned store's include rows that it has yet to get."""
+        """The removed rows, in order of removal. An aligned store may list rows not yet aligned."""
         return self[REMOVED].read() if REMOVED in self.arrays else np.arange(0)
 
     def removed_rows(self) -> np.ndarray:
@@ -65,7 +65,7 @@ class Snapshot:
     def open(cls, folder: Folder, kind: str | None = None) -> Self:
         if (snapshot := cls.find(folder, kind)) is not None:
             return snapshot
-        # The second is the folder of a run that has not aligned anything yet.
+        # `RUN_LOCK` marks the folder of a pipeline that has not aligned anything yet.
         if folder.names() & {PRIVATE, RUN_LOCK}:
             raise StoreError(f"{folder} is unfinished: run the command that writes it again")
         advice = f": make one with `resnet-tw {_MADE_BY[kind]}`" if kind else ""

@@ -21,19 +21,19 @@ from .folder import PRIVATE, Folder, LocalFolder, Location, RemoteFolder, busy, 
 from .snapshot import REMOVED, ROOT, Snapshot
 
 LEASE_SECONDS = 15.0
-"""On S3, how long a writer may go without a sign of life before another takes over."""
+"""On S3, how long a writer may go without a heartbeat before another takes over its lock."""
 
 _BEATS_PER_LEASE = 10
 _IO_THREADS = 6
-"""More than there are cores, since most wait for the disk or the network."""
+"""This may exceed the number of cores, since most threads wait for the disk or the network."""
 _LOG_SHARD_ROWS = 2**13
 
 
 @contextmanager
 def transaction(location: Location, kind: str) -> Iterator[Transaction]:
-    """Lock a store, or a place that holds nothing. Only `commit` changes what readers see.
+    """Lock a store, or a new or empty folder. Only `commit` changes what readers see.
 
-    Without a commit, this is a lock on a folder that is kept for the purpose `kind`.
+    Without a commit, this serves as a plain lock on a folder that is reserved for `kind`.
     """
     folder = open_folder(location)
     names = folder.names()
@@ -53,14 +53,14 @@ def transaction(location: Location, kind: str) -> Iterator[Transaction]:
 
 
 def finish_commit(location: Location, kind: str) -> None:
-    """Complete what a killed writer had decided on. The lock is taken only in that case."""
+    """Complete a commit that a killed writer left in the journal. Locks only if there is one."""
     if "publish" in read_journal(open_folder(location)):
         with transaction(location, kind):
             pass
 
 
 class Transaction:
-    """The lock, the journal in which a writer leaves notes for the next, and the next state."""
+    """A store's write lock, its journal of recovery state, and the draft of its next state."""
 
     base: Snapshot
     """The committed state. It has no arrays before the first commit."""
@@ -101,7 +101,7 @@ class Transaction:
         """Set entries of the journal. None removes one."""
         with self._journal_mutex:
             journal = {k: v for k, v in (self.journal | entries).items() if v is not None}
-            # The beat makes each write of a held journal a new version.
+            # A random `beat` gives the journal a new version at each write while the lock is held.
             beat = {"beat": uuid4().hex} if "owner" in journal else {}
             self.fence.put_json(JOURNAL, journal | beat)
             self.journal = journal
@@ -117,7 +117,7 @@ class Transaction:
         )
 
     def log(self, name: str, dim: str, entries: np.ndarray) -> None:
-        """Add to a private list of the draft."""
+        """Append entries to one of the draft's private log arrays, creating it if needed."""
         empty = layout.new_array(self.folder, name, (dim,), entries.dtype, _LOG_SHARD_ROWS)
         self.append(self.draft.arrays.get(name, empty), entries)
 
@@ -132,15 +132,15 @@ class Transaction:
         erase(self.fence, self.base, np.arange(0), self.pool)
 
     def replace(self, name: str, dims: Sequence[str], values: np.ndarray) -> None:
-        """Give a small array of the draft all new values."""
+        """Replace all the values of a small array in the draft."""
         array = layout.summary_array(self.folder, name, tuple(dims), values, self.draft.generation)
         self.fence.write_rows(array, 0, [values])
         self.draft.arrays[name] = array
 
     def commit(self, **entries: Any) -> None:
         """Publish the draft, and set `entries` of the journal in the same step."""
-        # From here on, whoever holds the lock completes this commit. Were the root written
-        # first, it could arrive after a successor had begun to overwrite the draft's shards.
+        # Journal the new root first, so that whoever holds the lock completes this commit. A root
+        # written directly could arrive after a successor had begun to overwrite the draft's shards.
         before = {"removals": len(self.base.removals()), "rows": len(self.base)}
         self.note(
             publish=self.draft.document(), before=before, resume=None, committed=True, **entries
@@ -151,7 +151,7 @@ class Transaction:
     def _publish(self) -> None:
         root = self.journal["publish"]
         self.fence.put_json(ROOT, root)
-        # Copies, for tools that open one array or ignore consolidated metadata.
+        # Copy each array's metadata, for tools that open one array or ignore consolidated metadata.
         nodes = root["consolidated_metadata"]["metadata"]
         keys = [f"{name}/{ROOT}" for name in nodes]
         list(self.pool.map(self.fence.put_json, keys, nodes.values()))
@@ -160,7 +160,7 @@ class Transaction:
         self.note(publish=None, before=None)
 
     def _erase(self, state: Snapshot, removals: int, rows: int) -> None:
-        """Blank what has been removed since the state that had so many `removals` and `rows`."""
+        """Erase the removed rows that are new since the previous state, given its two counts."""
         log = state.removals()
         is_due = ((np.arange(len(log)) >= removals) | (log >= rows)) & (log < len(state))
         if is_due.any() or len(log) > removals:
@@ -169,7 +169,7 @@ class Transaction:
     def _acquire(self) -> None:
         if isinstance(self.folder, RemoteFolder):
             self.folder.probe()
-        # The version first: if the journal changes after that, the swap fails.
+        # Read the version before the journal, so that the swap fails if it changes in between.
         version = self.folder.version(JOURNAL)
         journal = read_journal(self.folder)
         if journal.get("kind", self.kind) != self.kind:
@@ -183,7 +183,7 @@ class Transaction:
         journal.pop("beat", None)
         self.journal = journal | {"kind": self.kind, "owner": self.fence.owner}
         is_taken = self.folder.swap(JOURNAL, [json.dumps(self.journal).encode()], version)
-        # If the answer to a write is lost, the client's retry fails on our own journal.
+        # If the response to a successful write is lost, the retry fails although we hold the lock.
         if not is_taken and read_journal(self.folder).get("owner") != self.fence.owner:
             raise busy(self.folder)
 
