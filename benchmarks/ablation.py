@@ -28,10 +28,8 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "the sharp refinement steps": {"refinement.sharp_steps": 0},
     "distorted copies": {"augmentation.copies": UNCHANGED},
     "warps of synthetic series": {"augmentation.synthetic": UNCHANGED},
-    "added noise": {"augmentation.noise": 0},
     "added drift": {"augmentation.drift": 0},
-    "borrowed residuals": {"augmentation.borrowed": 0},
-    "varying gain": {"augmentation.gain": 0},
+    "borrowed residuals and varying gain": {"augmentation.borrowed": 0, "augmentation.gain": 0},
     "the early blocks' error": {"timing.early_blocks": 0.01},
     "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
     "the larger network": {"varied_from": 1.0},
@@ -42,9 +40,9 @@ CASES: dict[Any, list[str]] = {
     ("mixed", 128, "large", NOISE): list(REMOVALS),
     "QTDB": [
         *("nothing", "the search's gentle start", "warps of synthetic series"),
-        *("added noise", "borrowed residuals", "varying gain"),
+        "borrowed residuals and varying gain",
     ],
-    ("beat", 128, "mild", 0): [
+    ("mixed", 128, "large", 0): [
         "nothing",
         "the sharp refinement steps",
         "warps of synthetic series",

@@ -59,7 +59,7 @@ def test_a_crash_at_each_write_leaves_the_old_state_or_the_new(tmp_path, stage):
         with append_series(path) as writer:
             if "more" not in writer.sources:
                 writer.write(batch(5, 15, lengths=40, site=["north"] * 10))
-                writer.add_source("more", None)
+                writer.add_source("more", {})
 
     def realign(path):
         align(tmp_path / "append", path)

@@ -1,5 +1,6 @@
 """Whether groups differ in amplitude and in timing, where, and by how much."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
@@ -48,7 +49,7 @@ def compare(
         robust: Allow for unequal variances (Welch 1947), and for residual misalignment where the
             groups differ in timing. False gives the plain test with Student's t, as in spm1d.
         permutations: The number of random relabellings. With more than two groups it is raised to
-            at least 200 times the number of pairs.
+            at least 200, or 1 / alpha, times the number of pairs.
         random_state: The seed of the relabellings.
 
     Returns:
@@ -85,7 +86,8 @@ def compare(
         raise InputError(f"there is nothing to compare: each series' {by} is {groups[0]!r}")
 
     # Each pair is tested at alpha / pairs (Bonferroni), and a smaller p takes more permutations.
-    permutations = max(permutations, _PERMUTATIONS_PER_PAIR * len(pairs) * (len(pairs) > 1))
+    per_pair = max(_PERMUTATIONS_PER_PAIR, math.ceil(1 / alpha))
+    permutations = max(permutations, per_pair * len(pairs) * (len(pairs) > 1))
     random = np.random.default_rng(random_state)
     test = partial(
         contrast,

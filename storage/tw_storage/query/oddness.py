@@ -29,12 +29,8 @@ def explain(
     odd: xr.Dataset, kind: str, ds: xr.Dataset, by: list[str], drawn: pd.DataFrame
 ) -> pd.DataFrame:
     """A table that explains each of the `odd` series. `drawn` is a sample of `ds` by group."""
-    names = sources(ds, by)
-    if kind == "timing":
-        odd, clock = with_timestamps(odd)
-        names += clock
-    else:
-        names += ["aligned", "warp", "length"]
+    odd, clock = with_timestamps(odd)
+    names = sources(ds, by) + clock + ["aligned"] * (kind == "shape")
     keys = group_keys(odd[["length", *sources(ds, by)]].compute(), by).categories
     peers = _typical(ds, by, drawn, keys.tolist())
     found = reduce_blocks(odd, names, partial(_explain, kind, by, peers), pd.concat)
@@ -65,15 +61,15 @@ def _typical(
 def _explain(
     kind: str, by: list[str], peers: dict[str, xr.Dataset], block: xr.Dataset
 ) -> pd.DataFrame:
-    warp, time, rows = block.warp.values, block.time.values, []
-    curves = clock_of(block).elapsed(warp) if kind == "timing" else block.aligned.values
+    warp, clock, time, rows = block.warp.values, clock_of(block), block.time.values, []
+    curves = clock.elapsed(warp) if kind == "timing" else block.aligned.values
+    samples = clock.sample(warp)
     for row, key in enumerate(group_keys(block, by)):
         if kind == "timing":
             channels, (ends, size) = "", _odd_timing(curves[row] - peers[key].own_time.values)
         else:
             channels, ends, size = _odd_shape(curves[row], peers[key], block.channel_scales)
-        samples = warp[row, ends] * (block.length.values[row] - 1)
-        rows.append([channels, *time[ends], *samples, size])
+        rows.append([channels, *time[ends], *samples[row, ends], size])
     return pd.DataFrame(rows, columns=REASONS["shape"]).astype(dict.fromkeys(_WHERE, float))
 
 

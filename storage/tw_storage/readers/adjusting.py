@@ -45,7 +45,7 @@ def _adjusted_rows(
 ) -> pa.Table:
     for name, kind in zip(table.column_names, table.schema.types, strict=True):
         is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
-        if is_number and name.startswith(("channel:", "fact:", "value")):
+        if is_number and name.startswith(("channel:", "meta:", "value")):
             table = with_column(table, name, _blanked(table[name].to_numpy(), missing))
     columns = {f"channel:{old}": f"channel:{new}" for old, new in renamed.items()}
     return table.rename_columns([columns.get(name, name) for name in table.column_names])

@@ -28,12 +28,12 @@ def shape_of(piece: RawSeries) -> Hashable:
 
 def merged(pieces: Sequence[RawSeries]) -> RawSeries:
     """Concatenate RawSeries that have the same `shape_of`."""
-    first, all_facts = pieces[0], [piece.metadata for piece in pieces]
+    first, all_metadata = pieces[0], [piece.metadata for piece in pieces]
     if len(pieces) == 1:
         return first
 
     def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(metadata, name) for metadata in all_facts])
+        return np.concatenate([getattr(metadata, name) for metadata in all_metadata])
 
     metadata = SeriesMetadata(
         first.metadata.layout,
@@ -41,7 +41,7 @@ def merged(pieces: Sequence[RawSeries]) -> RawSeries:
         joined("row"),
         None if first.metadata.ids is None else joined("ids"),
         None if first.metadata.labels is None else joined("labels"),
-        {n: np.concatenate([f.columns[n] for f in all_facts]) for n in first.metadata.columns},
+        {n: np.concatenate([f.columns[n] for f in all_metadata]) for n in first.metadata.columns},
     )
     counts = [len(piece.length) // len(piece.times) for piece in pieces]
     times = np.concatenate([piece.times for piece in pieces])

@@ -30,7 +30,7 @@ class Samples:
     timed: bool
     """Whether the rows have times. If not, the row number stands in for the time."""
     table: pa.Table
-    """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `fact:NAME`.
+    """`row`, `time`, perhaps `wall` (local time), each `channel:NAME` and each `meta:NAME`.
 
     Where a row holds one reading of one channel, `tag` names it and `value` holds the reading.
     """

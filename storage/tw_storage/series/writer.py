@@ -176,7 +176,7 @@ class SeriesWriter:
         elif self.rows // shard_rows > len(self._draft) // shard_rows:
             self._flush(everything=False)
 
-    def add_source(self, name: str, record: Any) -> None:
+    def add_source(self, name: str, record: dict[str, Any]) -> None:
         """Record a source in the ledger, after writing its series. `record` must be JSON data."""
         self._unsaved_sources.append(json.dumps([name, self.rows, record]))
         self.sources[name] = record

@@ -202,3 +202,8 @@ def test_labels_that_the_model_separated_are_refused_under_any_name():
 def test_a_faulty_comparison_is_named(by, options, message):
     with pytest.raises(tw.InputError, match=message):
         tw.compare(study(), by, **options)
+
+
+def test_a_small_alpha_gets_enough_permutations_for_every_pair():
+    found = tw.compare(study(n_groups=3), "cohort", unit="subject", alpha=0.001, permutations=999)
+    assert found.sizes["pair"] / (found.permutations + 1) <= 0.001

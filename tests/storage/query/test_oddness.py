@@ -60,3 +60,11 @@ def test_one_odd_subject_need_not_fill_the_list():
 
     assert set(tw.outliers(ds, count=4).subject.values) == {2}
     assert list(tw.outliers(ds, count=4, one_per="subject").series) == [20, 9, 4, 5]
+
+
+@pytest.mark.parametrize("kind", ["shape", "timing"])
+def test_an_odd_stretch_starts_at_the_sample_that_an_event_there_has(case, kind):
+    odd = tw.outliers(case.ds, kind, count=1).isel(series=0)
+    events = tw.to_series_time(case.ds, {"start_of_it": odd.odd_from.item()})
+    expected = events.start_of_it_sample.sel(series=odd.series.item())
+    assert odd.odd_from_sample.item() == pytest.approx(float(expected), abs=1e-3)

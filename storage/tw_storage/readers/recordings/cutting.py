@@ -82,11 +82,11 @@ def _from_packs(recordings: Recordings, packs: Iterator[Pack]) -> Iterator[RawSe
         if roles is None:
             steady = _steady(recordings, channels, edges)
             roles = _Roles.given(recordings, pack.heads, steady, [], whole.description)
-        as_facts = (channels[name] for name in pack.channels if name not in roles.channels)
-        is_plain = all(np.isin(changes(column), edges).all() for column in as_facts)
+        as_metadata = (channels[name] for name in pack.channels if name not in roles.channels)
+        is_plain = all(np.isin(changes(column), edges).all() for column in as_metadata)
         table = pack.heads if is_plain else pack.rows()
         (cuts,) = whole.cut(table, 0, final=True)
-        metadata = _facts(recordings, roles, table, cuts)
+        metadata = _metadata(recordings, roles, table, cuts)
         values = [pack.channels[name] for name in roles.channels]
         times = pack.time if recordings.like.timed and not pack.shares_times else None
         for piece in _series(metadata, roles, values, starts, pack.lengths, times):
@@ -111,7 +111,7 @@ class _Roles:
         varying = [
             name
             for name in (metadata if cuts.anchors is None else [])
-            # A label or an identifier that changes is an error, which `_facts` raises.
+            # A label or an identifier that changes is an error, which `_metadata` raises.
             if _bare(name) != Samples.LABEL and not names.is_entity(_bare(name))
             if _stated(table[name], cuts)[1]
         ]
@@ -139,7 +139,7 @@ class _Roles:
 
 def _columns(recordings: Recordings, table: pa.Table) -> tuple[list[str], list[str]]:
     """The names of the table's channel columns, and those of its metadata columns."""
-    metadata = [name for name in table.column_names if name.startswith("fact:")]
+    metadata = [name for name in table.column_names if name.startswith("meta:")]
     return [f"channel:{name}" for name in recordings.like.channels], metadata
 
 
@@ -169,12 +169,12 @@ def _refuse_unnamed_tag(
             )
 
 
-def _facts(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> SeriesMetadata:
+def _metadata(recordings: Recordings, roles: _Roles, table: pa.Table, cuts: Cuts) -> SeriesMetadata:
     columns = {}
     unseen = [
         name
         for name in table.column_names
-        if name.startswith("fact:") and name not in recordings.like.table.column_names
+        if name.startswith("meta:") and name not in recordings.like.table.column_names
     ]
     for name in dict.fromkeys(roles.metadata + unseen):
         if name not in table.column_names:
@@ -218,7 +218,7 @@ def _gather(
     elif times is None and cuts.anchors is not None:
         origin = cuts.columns["position"][0] - cuts.anchors[0] + first
         times = origin + np.arange(len(used), dtype=np.float64)
-    return _series(_facts(recordings, roles, table, cuts), roles, values, starts, lengths, times)
+    return _series(_metadata(recordings, roles, table, cuts), roles, values, starts, lengths, times)
 
 
 def _series(

@@ -108,7 +108,7 @@ def _packed(rows: Rows) -> Pack | None:
     if (last_rows - heads["row"].to_numpy() != lengths - 1).any():
         return None
     for name in table.column_names:
-        if name.startswith("fact:") and not np.isin(changes(table[name]), starts).all():
+        if name.startswith("meta:") and not np.isin(changes(table[name]), starts).all():
             return None
     time = table["time"].to_numpy()
     if not np.ptp(lengths) and (time.reshape(len(lengths), -1) == time[: lengths[0]]).all():

@@ -106,7 +106,7 @@ def _distinct(recordings: Recordings, table: pa.Table, may_be_local: bool) -> pa
     firsts = boundaries(*_keys(table))[:-1]
     if len(firsts) == len(table):
         return table
-    said = [name for name in table.column_names if name.startswith(("channel:", "fact:", "value"))]
+    said = [name for name in table.column_names if name.startswith(("channel:", "meta:", "value"))]
     conflicts = np.setdiff1d(np.concatenate([changes(table[name]) for name in said]), firsts)
     if not len(conflicts):
         return table.take(firsts)

@@ -14,7 +14,7 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowTypeError, pa.ArrowInvalid:
         types = {(field.name, field.type) for table in tables for field in table.schema}
-        count = Counter(name for name, _ in types if name.startswith("fact:"))
+        count = Counter(name for name, _ in types if name.startswith("meta:"))
         clashing = {name for name in count if count[name] > 1}
         spelled = [
             pa.table({n: to_text(t[n]) if n in clashing else t[n] for n in t.column_names})

@@ -65,7 +65,7 @@ def parts_of(plan: TablePlan, cells: Cells) -> Sequence[RawSeries | Samples]:
     return _long(plan, cells)
 
 
-def _facts(plan: TablePlan, cells: Cells) -> SeriesMetadata:
+def _metadata(plan: TablePlan, cells: Cells) -> SeriesMetadata:
     layout, columns = plan.layout, plan.columns
     ids = cells.ids(layout.ids)
     return SeriesMetadata(
@@ -82,7 +82,7 @@ def _wide(plan: TablePlan, cells: Cells) -> list[RawSeries]:
     layout = plan.layout
     values = cells.numbers(layout.signal_columns)
     signal = values.T.reshape(len(cells), len(layout.channels), -1)
-    metadata = _facts(plan, cells)
+    metadata = _metadata(plan, cells)
     return [dense_piece(metadata, signal, tuple(layout.channels), plan.header_times)]
 
 
@@ -111,7 +111,7 @@ def _lists(plan: TablePlan, cells: Cells) -> list[RawSeries]:
         row = np.repeat(np.arange(len(cells)), counts[0])
         if (stalls := ~(times[1:] > times[:-1]) & (row[1:] == row[:-1])).any():
             raise cells.error(row[stalls.argmax()], "has a duplicate or unsorted timestamp")
-    metadata = _facts(plan, cells)
+    metadata = _metadata(plan, cells)
     return list(ragged_pieces(metadata, values, starts.T, counts.T, channels, times))
 
 
@@ -142,7 +142,7 @@ def _long(plan: TablePlan, cells: Cells) -> list[Samples]:
     metadata = columns.others(cells)
     if layout.label:
         metadata[Samples.LABEL] = cells.text(*layout.label)
-    more = {f"fact:{name}": column for name, column in metadata.items()}
+    more = {f"meta:{name}": column for name, column in metadata.items()}
     if plan.needs_wall_clock:
         more["wall"] = pa.array(columns.time(cells, wall=True))
     samples = replace(
