@@ -20,6 +20,8 @@ SECTIONS = (
     "averages",
     "comparisons",
     "scale",
+    "release",
+    "workers",
     "removal",
 )
 

@@ -28,6 +28,7 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "the sharp refinement steps": {"refinement.sharp_steps": 0},
     "distorted copies": {"augmentation.copies": UNCHANGED},
     "warps of synthetic series": {"augmentation.synthetic": UNCHANGED},
+    "added noise": {"augmentation.noise": 0},
     "added drift": {"augmentation.drift": 0},
     "borrowed residuals and varying gain": {"augmentation.borrowed": 0, "augmentation.gain": 0},
     "the early blocks' error": {"timing.early_blocks": 0.01},

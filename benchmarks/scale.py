@@ -24,10 +24,8 @@ from tw_flows.stages.train_data import StoreCollection
 from tw_model import ResNetTW
 from tw_storage import SeriesStore, open_aligned
 
-from .beats import BEATS, LENGTH, generate
+from .beats import write_npy
 from .table import Row
-
-_BLOCK = 50_000
 
 
 def rows(data: Path, million: int = 1_000_000, steps: int | None = None) -> Iterator[Row]:
@@ -48,7 +46,7 @@ def _growth(folder: Path, small: int, steps: int | None) -> Iterator[Row]:
     }
     costs = []
     for n in small, 10 * small:
-        _write_npy(file, n, seed=0)
+        write_npy(file, n, seed=0)
         costs.append({stage: _command(stage, *rest) for stage, rest in commands.items()})
         if n > small:
             yield _waiting_for_data(series, steps)
@@ -94,10 +92,10 @@ def _increment(folder: Path, model: Path, n: int) -> Iterator[Row]:
         ingest([file], series, IngestConfig())
         align(series, model, out, AlignConfig(workers=1))
 
-    ingest([_write_npy(folder / "warm.npy", 100, seed=0)], folder / "warm", IngestConfig())
+    ingest([write_npy(folder / "warm.npy", 100, seed=0)], folder / "warm", IngestConfig())
     align(folder / "warm", model, folder / "warm-out", AlignConfig())
-    full = _seconds(partial(update, _write_npy(folder / "first.npy", n, seed=1)))
-    added = _seconds(partial(update, _write_npy(folder / "more.npy", n // 100, seed=2)))
+    full = _seconds(partial(update, write_npy(folder / "first.npy", n, seed=1)))
+    added = _seconds(partial(update, write_npy(folder / "more.npy", n // 100, seed=2)))
     detail = f"ingest and align: {added:.2f} s against {full:.1f} s, no training in either"
     yield Row(f"adding 1% to {n:,} series: share of a full run", added / full, detail, ("<=", 0.05))
 
@@ -108,7 +106,7 @@ def _increment(folder: Path, model: Path, n: int) -> Iterator[Row]:
 
 def _store_to_store(folder: Path, model: Path, n: int) -> Iterator[Row]:
     series, out = folder / "large", folder / "large-out"
-    ingest([_write_npy(folder / "large.npy", n, seed=3)], series, IngestConfig())
+    ingest([write_npy(folder / "large.npy", n, seed=3)], series, IngestConfig())
     seconds = {}
     for workers in 1, 2:
         with dask_client(None, workers) as client:
@@ -147,16 +145,6 @@ def _copy(series: Path, like: Path, out: Path) -> None:
 def _pin(core: int) -> None:
     for thread in psutil.Process().threads():
         os.sched_setaffinity(thread.id, {core})
-
-
-def _write_npy(file: Path, n: int, seed: int) -> Path:
-    """Up to `_BLOCK` different series, repeated. The repeats are too far apart to compress."""
-    block = generate(BEATS["normal"], min(n, _BLOCK), seed)
-    array = np.lib.format.open_memmap(file, "w+", np.float32, (n, LENGTH))
-    for start in range(0, n, len(block)):
-        array[start : start + len(block)] = block[: n - start]
-    array.flush()
-    return file
 
 
 def _seconds(job: Callable[[], object]) -> float:

@@ -84,13 +84,14 @@ class Distortion:
     arbitrary_warps: float
     """The strengths, relative to the data's warps, of warps like those and of any smooth ones."""
     shape: float
-    """The strength, relative to the data's residuals, of added drift and residuals."""
+    """The strength, relative to the data's residuals, of added noise, drift and residuals."""
 
 
 @dataclass(frozen=True)
 class Augmentation:
     copies: Distortion = Distortion(0.9, 0.5, 0.5)
     synthetic: Distortion = Distortion(1.3, 1.0, 0.3)
+    noise: float = 0.3
     drift: float = 0.6
     borrowed: float = 0.6
     gain: float = 0.2

@@ -47,3 +47,8 @@ def test_the_wheel_runs_beside_a_users_own_flows_and_storage_modules(tmp_path):
     assert "<html" in (work / "report.html").read_text()
     command = [python.with_name("resnet-tw"), "--version"]
     assert subprocess.check_output(command, cwd=work, text=True).strip() == version("resnet-tw")
+
+
+def test_importing_sets_no_environment_variable():
+    code = "import os; before = dict(os.environ); import tw_flows.cli; assert os.environ == before"
+    subprocess.run([sys.executable, "-c", code], env={}, check=True)

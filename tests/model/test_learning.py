@@ -150,3 +150,15 @@ def test_the_search_finds_narrow_peaks_in_heavy_noise():
     problem = Problem(series, torch.ones_like(series), torch.zeros(300, dtype=torch.long), cells=48)
     warps = search(problem, Search()).warps.numpy()
     assert landmark_error(noisy, warps, noisy, warps) < 3
+
+
+def test_the_teacher_rarely_confuses_narrow_peaks_under_large_warps_and_noise():
+    known = generate("peaks", 2048, "large", 0.12, 400, seed=0)
+    series = normalise(torch.from_numpy(known.series[:, None]))
+    problem = Problem(series, torch.ones_like(series), torch.zeros(400, dtype=torch.long), 64)
+    warps = search(problem, Recipe().search).warps.numpy()
+    times = np.linspace(0, 1, warps.shape[1])
+    pairs = zip(known.landmarks / 2047, warps, strict=True)
+    places = np.array([np.interp(at, warp, times) for at, warp in pairs])
+    confused = np.abs(places - np.median(places, 0)).max(1) > 0.1
+    assert confused.mean() < 0.025

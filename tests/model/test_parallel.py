@@ -12,6 +12,7 @@ from tw_model.network.blocks import Network
 from tw_model.network.velocity import Field, advance
 from tw_model.recipe import Recipe
 from tw_model.training.examples import Examples
+from tw_model.training.loop import default_steps
 from tw_model.training.objectives import Classification, Paper, Timing
 from tw_model.training.step import loss_and_gradient
 from tw_model.training.teacher import Targets
@@ -114,3 +115,11 @@ def test_the_flow_of_all_blocks_passes_gradcheck(free_ends):
     torch.manual_seed(0)
     outputs = torch.randn(3, 2, 6 + 2 * free_ends, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(final_warp, outputs.unbind())
+
+
+@pytest.mark.parametrize(
+    ("workers", "n_marked", "steps"), [(1, 0, 2000), (2, 0, 1000), (8, 0, 1000), (1, 5, 4000)]
+)
+def test_workers_shorten_a_default_run_and_marks_lengthen_it(monkeypatch, workers, n_marked, steps):
+    monkeypatch.setattr("tw_model.training.parallel.n_workers", lambda: workers)
+    assert default_steps(Recipe(), 5000, n_marked, classifier=False) == steps

@@ -11,7 +11,7 @@ from ..device import CPU, full_precision
 from .series import Series
 
 # Values per batch: enough to hide the cost of each call, and on a CPU few enough to stay in cache.
-BATCH_VALUES = {"cpu": 3 * 2**20, "cuda": 2**26}
+BATCH_VALUES = {"cpu": 3 * 2**20, "cuda": 2**25}
 # The network's own arrays take about as much memory as this many more channels would.
 NETWORK_CHANNELS = 4
 

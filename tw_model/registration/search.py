@@ -39,11 +39,13 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     model.stiffness = 0
     noise = noise_level(problem.series).square().mean() / problem.series.square().mean()
     gentle = problem.reference is None and noise < recipe.gentle_noise
+    movable = problem.reference is None and not problem.free_ends
     for done in range(recipe.rounds):
         if gentle and done < recipe.gentle_rounds:
             model.soften()
         posterior = torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)])
-        if done in recipe.respacing_rounds and problem.reference is None and not problem.free_ends:
+        # Only series that need the loosest transitions move far enough to skip a feature.
+        if movable and not model.stiffness and done in recipe.respacing_rounds:
             posterior = _respaced(posterior, problem.classes[fitted])
         model.maximise(fitted, posterior)
     parts = [model.warps(rows) for rows in torch.arange(len(problem.series)).split(BATCH)]

@@ -109,7 +109,9 @@ class Augmenter(nn.Module):
         series = series + strength * recipe.borrowed * borrowed
         gain = (recipe.gain * self.variation.mean().clamp(max=0.5) * self._curves(n, 1)).exp()
         series = interpolate(series * gain, warps @ self.expansion)
-        return series + strength * recipe.drift * self.variation * self._curves(n, channels)
+        noise = 2 * self._uniform(n, 1, 1) * self._normal(*series.shape)
+        drift = self._curves(n, channels)
+        return series + strength * self.variation * (recipe.noise * noise + recipe.drift * drift)
 
     def _encode(self, warps: Tensor) -> Tensor:
         log_slopes = warps.diff().log()

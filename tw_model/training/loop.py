@@ -41,7 +41,7 @@ class Training:
         )
         n_series, targets = len(reader.collection), start.targets
         classifier = settings.labels_shape_the_loss and len(reader.labels) > 1
-        steps = settings.steps or _default_steps(recipe, n_series, targets.n_marked, classifier)
+        steps = settings.steps or default_steps(recipe, n_series, targets.n_marked, classifier)
         # Varied series keep improving on unseen subjects long after the loss has become small.
         simple = not settings.labels_shape_the_loss and targets.variety <= recipe.varied_from
         self.may_stop_early = simple and not settings.steps and not targets.n_marked
@@ -106,7 +106,7 @@ class Training:
         return Checkpoint(self.start.identity, self.seed, self.losses, taught, state).to_bytes()
 
 
-def _default_steps(recipe: Recipe, n_series: int, n_marked: int, classifier: bool) -> int:
+def default_steps(recipe: Recipe, n_series: int, n_marked: int, classifier: bool) -> int:
     steps = recipe.marking.steps if n_marked else recipe.optimisation.steps
     # Two workers see the same number of series in half the steps. Further ones add accuracy.
     steps //= min(2, parallel.n_workers())
