@@ -4,8 +4,9 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # One thread for each of two processes. In file order, the slow tests of the engines start first.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-QUICK := tests/model/test_kernels.py tests/model/test_results.py tests/model/test_warps.py \
-	tests/storage/query tests/storage/test_read_tables.py tests/flows/test_align.py
+QUICK := $(wildcard tests/storage/test_read_*.py) tests/storage/test_aligned_store.py \
+	tests/model/test_kernels.py tests/model/test_results.py tests/model/test_warps.py \
+	tests/flows/test_cli.py tests/flows/test_release.py tests/test_examples.py
 
 .PHONY: install demo lint quick test docs bench
 

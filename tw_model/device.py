@@ -35,7 +35,7 @@ def count_gpus(device: str) -> int:
     Args:
         device: "auto", "cpu", "cuda" or "cuda:N". A CUDA device that does not work is refused.
 
-    Example:
+    Examples:
         >>> count_gpus("cpu")
         0
     """

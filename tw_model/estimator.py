@@ -52,7 +52,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
     (series, time), or a list of arrays of unequal length, and NaN is a missing value. `Settings`
     describes the parameters. `reference` is a series to align to, in place of a learned template.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> time, peaks = np.linspace(0, 1, 64), np.linspace(0.4, 0.6, 30)
         >>> X = np.exp(-(((time - peaks[:, None]) / 0.05) ** 2))
@@ -129,7 +129,7 @@ class ResNetTW(ClassifierMixin, TransformerMixin, BaseEstimator):
         marked = None if marks is None else Marks.parse(marks, collection)
         self.fit_collection(collection, progress, marks=marked)
         if not isinstance(series.values, list):
-            self.n_features_in_ = np.shape(X)[1]
+            self.n_features_in_ = series.values.shape[1 if series.has_channel_axis else 2]
         if len(labels) or self.n_clusters:
             self.classes_ = np.arange(self.n_clusters) if self.n_clusters else labels
         return self._seal()

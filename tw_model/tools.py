@@ -24,7 +24,7 @@ def apply_warps(X: Any, warps: ArrayLike, lengths: ArrayLike | None = None) -> n
     Returns:
         X[i]∘warps[i], which is NaN where a warp leaves [0, 1].
 
-    Example:
+    Examples:
         >>> apply_warps([[0.0, 10.0, 20.0]], [[0, 0.25, 1]])
         array([[ 0.,  5., 20.]])
     """
@@ -54,7 +54,7 @@ def invert_warps(warps: ArrayLike, length: int | None = None) -> np.ndarray:
     Returns:
         The inverse warps (..., length), as fractions of the template.
 
-    Example:
+    Examples:
         >>> invert_warps([0, 0.25, 1], length=5).round(2)
         array([0.  , 0.5 , 0.67, 0.83, 1.  ])
     """

@@ -26,7 +26,7 @@ def describe(path: Location) -> dict[str, Any]:
         `columns`. An aligned store also has `groups` and its provenance. Entries that do not apply
         are left out.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> facts = tw.describe("results/aligned.zarr")
         >>> facts["kind"], facts["series"], facts["groups"]
@@ -68,7 +68,7 @@ def verify(path: Location) -> list[str]:
     Returns:
         One message for each file that is missing or damaged; an empty list if the store is intact.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> tw.verify("results/series.zarr")
         []

@@ -30,7 +30,7 @@ class Moments:
         mean: The mean at each point; NaN where nothing was observed.
         m2: The sum of squared differences from the mean.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from tw_storage import Moments
         >>> first = Moments.of(np.array([[1.0, 2.0], [5.0, 5.0]]), np.array(["a", "b"]))

@@ -19,7 +19,7 @@ class ReadOptions:
     Raises:
         InputError: If an option is invalid, or two contradict each other.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> options = tw.ReadOptions(time_column="timestamp", period="day")
         >>> options.is_cut

@@ -107,8 +107,13 @@ def test_stray_values_do_not_harm_the_others(peaks, unseen_peaks, peak_model, st
     X[[5, 105, 205], [3, 40, 77]] = stray
     model = ResNetTW(steps=400).fit(X)
     assert error(model) < 1.2 * error(peak_model)
-    assert model.templates_.max() == pytest.approx(peak_model.templates_.max(), rel=0.05)
-    assert not model.align(X[[5, 105, 205]]).fits.any()
+    found = model.align(X)
+    assert not found.fits[[5, 105, 205]].any()
+    others = np.delete(found.aligned, [5, 105, 205], 0)
+    assert others.mean(0).max() == pytest.approx(peak_model.templates_.max(), rel=0.05)
+    # A value of 20 is within range, so it counts in the plain mean, wherever it lands.
+    averaged = others if stray == -9999 else found.aligned
+    np.testing.assert_allclose(model.templates_[0], averaged.mean(0), atol=1e-4)
 
 
 def test_other_units_keep_their_warp_and_get_a_status(peak_model, unseen_peaks):

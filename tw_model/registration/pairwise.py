@@ -28,7 +28,7 @@ def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.nda
         gamma, on the samples of `f`, such that g∘gamma matches f. If either series is constant or
         missing, it is the identity.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> time = np.linspace(0, 1, 101)
         >>> f, g = (np.exp(-(((time - peak) / 0.05) ** 2)) for peak in (0.5, 0.6))

@@ -10,7 +10,6 @@ from cyclopts import App, Parameter, validators
 
 import tw_storage
 from tw_storage import InputError, ReadOptions, StoreError
-from tw_storage.toolkit.base import listed
 
 from ..config import DaskStageConfig
 from .terminal import quiet_engines
@@ -129,6 +128,7 @@ def average(
         unaligned: Add the average without alignment.
     """
     from tw_storage.toolkit.analysis import printable, stored_average
+    from tw_storage.toolkit.base import listed
 
     with query.opened(store) as ds:
         if by or weights or quantiles or unaligned or query.where or query.id:

@@ -95,7 +95,7 @@ def plot_comparison(found: xr.Dataset) -> Figure:
     Returns:
         A new figure, which pyplot does not manage.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_comparison
         >>> from tw_storage import compare, open_aligned
         >>> found = compare(open_aligned("results/aligned.zarr"), "label")

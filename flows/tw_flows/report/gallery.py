@@ -161,7 +161,7 @@ def plot_before_after(aligned: str | os.PathLike[str]) -> Figure:
     Returns:
         A new figure, which pyplot does not manage.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_before_after
         >>> figure = plot_before_after("results/aligned.zarr")
         >>> figure.savefig("before_after.png")

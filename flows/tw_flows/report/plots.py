@@ -29,7 +29,7 @@ def plot_overlay(series: ArrayLike, ax: Axes | None = None, *, color: str = AFTE
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from tw_flows.report import plot_overlay
         >>> ax = plot_overlay(np.load("beats.npy"))
@@ -58,7 +58,7 @@ def plot_heatmap(
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_heatmap
         >>> from tw_storage import open_aligned
         >>> ds = open_aligned("results/aligned.zarr").isel(channel=0)
@@ -101,7 +101,7 @@ def plot_average(
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_average
         >>> from tw_storage import open_aligned
         >>> control = open_aligned("results/aligned.zarr").isel(channel=0).sel(group="control")
@@ -165,7 +165,7 @@ def plot_spread(before: ArrayLike, after: ArrayLike, ax: Axes | None = None) -> 
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_spread
         >>> from tw_storage import open_aligned, unaligned
         >>> ds = open_aligned("results/aligned.zarr")
@@ -191,7 +191,7 @@ def plot_warps(warps: ArrayLike, ax: Axes | None = None, *, color: str = AFTER) 
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_warps
         >>> from tw_storage import open_aligned
         >>> ax = plot_warps(open_aligned("results/aligned.zarr").warp)
@@ -223,7 +223,7 @@ def plot_outlier(
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_outlier
         >>> from tw_storage import open_aligned
         >>> ds = open_aligned("results/aligned.zarr").isel(channel=0)
@@ -256,7 +256,7 @@ def plot_training(history: Mapping[str, Sequence[float]], ax: Axes | None = None
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> from tw_flows.report import plot_training
         >>> ax = plot_training({"step": [100, 200, 300], "loss": [0.9, 0.5, 0.4]})
     """

@@ -32,7 +32,7 @@ def open_aligned(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B0
     Raises:
         StoreError: If there is no aligned store at `path`, or it is unfinished or damaged.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> ds.aligned.dims, ds.aligned.shape

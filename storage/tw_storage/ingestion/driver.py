@@ -83,7 +83,7 @@ def ingest(
         InputError: If an input is missing, malformed or ambiguous, or has changed since it was
             ingested and `options.changed` is "refuse".
 
-    Example:
+    Examples:
         >>> from tw_storage import ingest
         >>> ingest("beats.npy", "beats.zarr").new_series
         60

@@ -48,7 +48,7 @@ def average(
         A dataset with `average`, `spread` (ddof 0) and `n_observed` over (group, channel, time),
         `n_series`, and `own_time`: the mean time that a group's series take to reach each point.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> result = tw.average(ds, by="label", quantiles=(0.1, 0.9))

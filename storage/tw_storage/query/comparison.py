@@ -63,7 +63,7 @@ def compare(
         InputError: If there are too few groups or units, or the model predicted the groups or was
             trained to tell them apart.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> found = tw.compare(ds, "label", unit="subject")
@@ -214,7 +214,7 @@ def stretches(comparison: xr.Dataset) -> pd.DataFrame:
         the two groups' mean real time. `p` is the smallest in the interval. `difference`, `lower`,
         `upper` and `effect` are taken where |t| is largest.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> table = tw.stretches(tw.compare(ds, "label", unit="subject"))

@@ -25,7 +25,7 @@ def load_events(location: Location, options: ReadOptions | None = None) -> pd.Da
     Returns:
         A table with `time` or `sample`, `series_id` if the file has ids, and its other columns.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import tw_storage as tw
         >>> pd.DataFrame({"id": ["a", "b"], "sample": [40, 52]}).to_csv("events.csv", index=False)

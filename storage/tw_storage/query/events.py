@@ -33,7 +33,7 @@ def to_series_time(ds: xr.Dataset, points: Mapping[str, float] | Sequence[str] =
         times are dates. These are missing if the series was not aligned, or the point lies outside
         it. `fits` says whether the series' warp can be trusted.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> found = tw.to_series_time(ds, {"q": 0.33, "t": 0.66})
@@ -77,7 +77,7 @@ def to_template_time(ds: xr.Dataset, events: pd.DataFrame) -> pd.DataFrame:
         The events with `template_time`, from 0 to 1, which is NaN for an event outside its series,
         and `fits`, which says whether the series' warp can be trusted.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")

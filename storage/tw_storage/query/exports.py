@@ -40,7 +40,7 @@ def export(result: Result, location: Location, *, overwrite: bool = False) -> No
         InputError: If the extension is unknown, the file exists and `overwrite` is false, or the
             location is inside a store or a model.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")

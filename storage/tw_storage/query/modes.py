@@ -35,7 +35,7 @@ def principal_modes(
         `average + (score * mode).sum("component")`, in its own units. `score` is lazy, and NaN for
         a series whose status is not "ok".
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> modes = tw.principal_modes(ds, "amplitude", count=2)

@@ -36,7 +36,7 @@ def unaligned(ds: xr.Dataset) -> xr.DataArray:
     Raises:
         StoreError: If the series store is missing, or no longer holds these series.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> tw.unaligned(tw.select(ds, "label = control")).shape

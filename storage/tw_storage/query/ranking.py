@@ -57,7 +57,7 @@ def outliers(
         the first one's peak difference from the group's median there. By timing, `odd_by` is how
         much longer that interval takes than in the group.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> odd = tw.outliers(ds, "shape", count=3, one_per="subject")
@@ -139,7 +139,7 @@ def neighbours(
     Returns:
         A selection of the series with their `distance`, nearest first.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> target = ds.series_id.values[0]

@@ -31,7 +31,7 @@ def select(
     Raises:
         InputError: If the filter is invalid, or an id or column is unknown.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_aligned("results/aligned.zarr")
         >>> tw.select(ds, "label = 'long QT' and status = ok").sizes["series"]

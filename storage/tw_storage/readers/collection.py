@@ -79,7 +79,7 @@ def read_series(inputs: Any, options: ReadOptions = ReadOptions()) -> Iterator[S
     Raises:
         InputError: During iteration, if an input is missing, empty, malformed or ambiguous.
 
-    Example:
+    Examples:
         >>> from tw_storage import read_series
         >>> batch = next(read_series("beats.npy"))
         >>> batch.signal.shape

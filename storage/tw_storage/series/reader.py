@@ -48,7 +48,7 @@ def open_series(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B00
     Raises:
         StoreError: If there is no series store at `path`, or it is unfinished or damaged.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> ds = tw.open_series("results/series.zarr")
         >>> ds.signal.dims, ds.signal.shape
@@ -79,7 +79,7 @@ class SeriesStore:
     Args:
         path: The store's path or URL.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> store = tw.SeriesStore("results/series.zarr")
         >>> store.n_series

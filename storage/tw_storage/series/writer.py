@@ -47,7 +47,7 @@ def append_series(path: Location, may_be_empty: bool = False) -> Iterator[Series
         InputError: If two series share an id, or there are no series to store.
         StoreError: If another process holds the lock, or the series do not match the stored ones.
 
-    Example:
+    Examples:
         >>> import tw_storage as tw
         >>> batch = tw.SeriesStore("results/series.zarr").read(slice(0, 10))
         >>> with tw.append_series("subset.zarr") as writer:
