@@ -17,6 +17,7 @@ from .table import Row
 
 STEPS = 1_000
 UNCHANGED = Distortion(0, 0, 0)
+TOGETHER = "noise, borrowed residuals and varying gain"
 REMOVALS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "activity, in the search": {"search.evidence": (0, 0.56, 0.24), "search.gentle_rounds": 0},
@@ -24,13 +25,16 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "envelopes, in the search": {"search.evidence": (0.4, 0.56, 0)},
     "the search's gentle start": {"search.gentle_rounds": 0},
     "respacing the search's states": {"search.respacing_rounds": ()},
+    "outliers, in the search": {"search.outliers_from": 99},
     "the search's weight in refinement": {"refinement.search_weight": 0.02},
     "the sharp refinement steps": {"refinement.sharp_steps": 0},
     "distorted copies": {"augmentation.copies": UNCHANGED},
     "warps of synthetic series": {"augmentation.synthetic": UNCHANGED},
     "added noise": {"augmentation.noise": 0},
     "added drift": {"augmentation.drift": 0},
-    "borrowed residuals and varying gain": {"augmentation.borrowed": 0, "augmentation.gain": 0},
+    "borrowed residuals": {"augmentation.borrowed": 0},
+    "varying gain": {"augmentation.gain": 0},
+    TOGETHER: {f"augmentation.{name}": 0 for name in ("noise", "borrowed", "gain")},
     "the early blocks' error": {"timing.early_blocks": 0.01},
     "the weight of flat parts": {"timing.flat_parts": 0, "timing.flat_parts_by_variety": 0},
     "the larger network": {"varied_from": 1.0},
@@ -41,7 +45,7 @@ CASES: dict[Any, list[str]] = {
     ("mixed", 128, "large", NOISE): list(REMOVALS),
     "QTDB": [
         *("nothing", "the search's gentle start", "warps of synthetic series"),
-        "borrowed residuals and varying gain",
+        *("added noise", "borrowed residuals", "varying gain", TOGETHER),
     ],
     ("mixed", 128, "large", 0): [
         "nothing",

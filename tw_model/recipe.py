@@ -17,6 +17,9 @@ class Search:
     """Skip those rounds if white noise has more than this share of the power."""
     respacing_rounds: tuple[int, ...] = (3, 5, 7)
     """After these, the states are spread out so that each is visited equally often."""
+    outliers_from: int = 5
+    outlier_variance: float = 10.0
+    """From that round on, a point may be an outlier, with this many times all points' variance."""
     n_fitted: int = 640
     """The number of series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)

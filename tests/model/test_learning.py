@@ -162,3 +162,14 @@ def test_the_teacher_rarely_confuses_narrow_peaks_under_large_warps_and_noise():
     places = np.array([np.interp(at, warp, times) for at, warp in pairs])
     confused = np.abs(places - np.median(places, 0)).max(1) > 0.1
     assert confused.mean() < 0.025
+
+
+def test_the_teacher_keeps_the_width_of_a_wave_that_only_one_series_has():
+    random, time = np.random.default_rng(0), np.linspace(0, 1, 100)
+    X = np.exp(-(((time - random.normal(0.3, 0.03, (40, 1))) / 0.12) ** 2))
+    X += random.normal(0, 0.03, (40, 4)) @ np.cos(np.pi * np.arange(2, 10, 2)[:, None] * time)
+    X[0] += 1.5 * np.exp(-(((time - 0.8) / 0.07) ** 2))
+    series = normalise(torch.from_numpy(X[:, None]))
+    problem = Problem(series, torch.ones_like(series), torch.zeros(40, dtype=torch.long), 32)
+    aligned = apply_warps(X, expand(register(problem, Recipe()), 100).numpy())
+    assert (aligned[0, 55:] > 0.75).sum() == pytest.approx((X[0, 55:] > 0.75).sum(), rel=0.4)

@@ -43,6 +43,8 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     for done in range(recipe.rounds):
         if gentle and done < recipe.gentle_rounds:
             model.soften()
+        # Under large warps or heavy noise, a misplaced peak would pass for an outlier.
+        model.allows_outliers = gentle and model.stiffness > 0 and done >= recipe.outliers_from
         posterior = torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)])
         # Only series that need the loosest transitions move far enough to skip a feature.
         if movable and not model.stiffness and done in recipe.respacing_rounds:
@@ -75,6 +77,7 @@ class _Model:
         # With free ends, a series may begin before the template does, and end after it.
         self.margin = points // 2 * problem.free_ends
         self.states = torch.arange(-self.margin, points + self.margin).float()
+        self.allows_outliers = False
         self.offsets = self.states - torch.arange(points)[:, None]
 
         series, observed, n = problem.series, problem.observed, len(problem.series)
@@ -92,7 +95,10 @@ class _Model:
 
     def maximise(self, rows: Tensor, posterior: Tensor) -> None:
         """Estimate each class's states, and how unevenly series advance through them."""
-        totals = class_sums(self.moments[rows] @ posterior, self.problem.classes[rows])
+        inlying = posterior
+        if self.allows_outliers:
+            inlying = posterior * (self._fit(rows) - self._fit_as_outlier(rows)).sigmoid()
+        totals = class_sums(self.moments[rows] @ inlying, self.problem.classes[rows])
         count, total, squares = totals.chunk(3, 1)
         count = count + 1e-6
         mean = total / count
@@ -103,10 +109,11 @@ class _Model:
         # A state that few series visit gives a poor estimate of its variance.
         prior = PRIOR_SERIES * count.mean((0, 2), keepdim=True) * len(count) / len(rows)
         variance = (deviations + prior * pooled) / (count + prior) + LEAST_VARIANCE
-        constant = -(mean.square() / variance + variance.log()) / 2
-        self.coefficients = torch.cat([constant, mean / variance, -0.5 / variance], 1)
-        # Short series are coarsely sampled. At full weight, they would be forced into one shape.
-        self.coefficients *= self.points / self.recipe.points
+        self.coefficients = self._gaussian(mean, variance)
+        count, total, squares = totals.sum((0, 2), keepdim=True).chunk(3, 1)
+        mean, power = total / (count + 1e-6), squares / (count + 1e-6)
+        variance = self.recipe.outlier_variance * (power - mean.square()).clamp(min=0)
+        self.outlier_coefficients = self._gaussian(mean, variance + LEAST_VARIANCE)[0]
 
         moved = (posterior * self.offsets).sum(2)
         bent = moved - moved[:, :1].lerp(moved[:, -1:], identity(self.points, moved))
@@ -117,6 +124,24 @@ class _Model:
         # pull them back, so the evidence counts for more.
         self.coefficients *= max(1, step_variance / 2)
 
+    def _gaussian(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """The coefficients that turn `moments` into a log-likelihood."""
+        constant = -(mean.square() / variance + variance.log()) / 2
+        # Short series are coarsely sampled. At full weight, they would be forced into one shape.
+        weight = self.points / self.recipe.points
+        return weight * torch.cat([constant, mean / variance, -0.5 / variance], 1)
+
+    def _fit(self, rows: Tensor) -> Tensor:
+        """(series, point, state): the log-likelihood of each point in each state."""
+        return self.moments[rows].mT @ self.coefficients[self.problem.classes[rows]]
+
+    def _fit_as_outlier(self, rows: Tensor) -> Tensor:
+        """The same under one broad Gaussian that any state may emit from.
+
+        Without it, a wave that the template lacks is squeezed into the state that suits it best.
+        """
+        return self.moments[rows].mT @ self.outlier_coefficients
+
     def soften(self) -> None:
         """Weigh signed features less, so that a wave and its inverted form share a state."""
         by_feature = self.coefficients.unflatten(1, (3, -1))
@@ -125,7 +150,9 @@ class _Model:
 
     def posterior(self, rows: Tensor) -> Tensor:
         """(series, point, state): the probability that each point is in each state."""
-        fit = self.moments[rows].mT @ self.coefficients[self.problem.classes[rows]]
+        fit = self._fit(rows)
+        if self.allows_outliers:
+            fit = fit.logaddexp(self._fit_as_outlier(rows))
         likelihood = fit.sub_(fit.amax(2, keepdim=True)).clamp_(min=-MAX_SURPRISE).exp_()
         if self.problem.max_shift is not None:
             likelihood *= self.offsets.abs() <= self.problem.max_shift * self.points + 1
