@@ -25,7 +25,6 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "envelopes, in the search": {"search.evidence": (0.4, 0.56, 0)},
     "the search's gentle start": {"search.gentle_rounds": 0},
     "respacing the search's states": {"search.respacing_rounds": ()},
-    "outliers, in the search": {"search.outliers_from": 99},
     "the search's weight in refinement": {"refinement.search_weight": 0.02},
     "the sharp refinement steps": {"refinement.sharp_steps": 0},
     "distorted copies": {"augmentation.copies": UNCHANGED},

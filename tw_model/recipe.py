@@ -20,6 +20,8 @@ class Search:
     outliers_from: int = 5
     outlier_variance: float = 10.0
     """From that round on, a point may be an outlier, with this many times all points' variance."""
+    outlier_series: int = 200
+    """The odds of an outlier fall to zero at this many series, which can teach unusual shapes."""
     n_fitted: int = 640
     """The number of series that the states are estimated from."""
     evidence: tuple[float, float, float] = (0.4, 0.56, 0.24)

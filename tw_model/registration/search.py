@@ -5,6 +5,7 @@ squeezing a peak away. Each state has its own mean and variance for each feature
 between subjects counts for little there. Baum–Welch fits them, starting from the unaligned mean.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -44,7 +45,8 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
         if gentle and done < recipe.gentle_rounds:
             model.soften()
         # Under large warps or heavy noise, a misplaced peak would pass for an outlier.
-        model.allows_outliers = gentle and model.stiffness > 0 and done >= recipe.outliers_from
+        has_outliers = gentle and model.stiffness > 0 and done >= recipe.outliers_from
+        model.outlier_odds = has_outliers * max(0, 1 - len(problem.series) / recipe.outlier_series)
         posterior = torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)])
         # Only series that need the loosest transitions move far enough to skip a feature.
         if movable and not model.stiffness and done in recipe.respacing_rounds:
@@ -77,7 +79,7 @@ class _Model:
         # With free ends, a series may begin before the template does, and end after it.
         self.margin = points // 2 * problem.free_ends
         self.states = torch.arange(-self.margin, points + self.margin).float()
-        self.allows_outliers = False
+        self.outlier_odds = 0.0
         self.offsets = self.states - torch.arange(points)[:, None]
 
         series, observed, n = problem.series, problem.observed, len(problem.series)
@@ -96,7 +98,7 @@ class _Model:
     def maximise(self, rows: Tensor, posterior: Tensor) -> None:
         """Estimate each class's states, and how unevenly series advance through them."""
         inlying = posterior
-        if self.allows_outliers:
+        if self.outlier_odds:
             inlying = posterior * (self._fit(rows) - self._fit_as_outlier(rows)).sigmoid()
         totals = class_sums(self.moments[rows] @ inlying, self.problem.classes[rows])
         count, total, squares = totals.chunk(3, 1)
@@ -140,7 +142,7 @@ class _Model:
 
         Without it, a wave that the template lacks is squeezed into the state that suits it best.
         """
-        return self.moments[rows].mT @ self.outlier_coefficients
+        return self.moments[rows].mT @ self.outlier_coefficients + math.log(self.outlier_odds)
 
     def soften(self) -> None:
         """Weigh signed features less, so that a wave and its inverted form share a state."""
@@ -151,7 +153,7 @@ class _Model:
     def posterior(self, rows: Tensor) -> Tensor:
         """(series, point, state): the probability that each point is in each state."""
         fit = self._fit(rows)
-        if self.allows_outliers:
+        if self.outlier_odds:
             fit = fit.logaddexp(self._fit_as_outlier(rows))
         likelihood = fit.sub_(fit.amax(2, keepdim=True)).clamp_(min=-MAX_SURPRISE).exp_()
         if self.problem.max_shift is not None:
