@@ -39,7 +39,7 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     model.maximise(fitted, model.first_guess().expand(len(fitted), -1, -1))
     model.stiffness = 0
     noise = noise_level(problem.series).square().mean() / problem.series.square().mean()
-    gentle = problem.reference is None and noise < recipe.gentle_noise
+    gentle = problem.reference is None and float(noise) < recipe.gentle_noise
     movable = problem.reference is None and not problem.free_ends
     for done in range(recipe.rounds):
         if gentle and done < recipe.gentle_rounds:
