@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tw_model.data.series import observed_lengths
+from tw_model.loops import observed_lengths
 
 from .dtw import stretch
 

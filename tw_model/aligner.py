@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .data import prepare
 from .data.units import Limits
-from .kernels import linear
+from .kernels import linear, normalise
 from .likeness import Likeness
 from .network.architecture import Architecture
 from .network.blocks import Network
@@ -89,7 +89,7 @@ class Aligner(nn.Module):
         """The driving channels at the template's length, without units or gaps."""
         series = prepare.resample(signal, lengths, self.shape.length)
         if self.shape.normalised:
-            return prepare.normalise(prepare.fill_gaps(self.driving(series)), self.balance)
+            return normalise(prepare.fill_gaps(self.driving(series)), self.balance)
         standard = self.driving(self.standardise(series))
         return prepare.fill_gaps(standard.clamp_(-prepare.CLIP, prepare.CLIP))
 
@@ -134,7 +134,8 @@ class Aligner(nn.Module):
         else:
             # float64, because the expanded square cancels when templates are nearly alike.
             index = _mean_squares(series.double(), templates.double()).argmin(1)
-        squares = (series - templates[index]).square_()
+            templates = templates[index]
+        squares = series.sub_(templates).square_()
         distance = squares.mean(1)
         if distance.isnan().any():
             distance = squares.nanmean(1)
@@ -142,7 +143,7 @@ class Aligner(nn.Module):
 
     def outline(self, aligned: Tensor) -> Tensor:
         """The aligned series' driving channels, normalised and without gaps."""
-        return prepare.normalise(prepare.fill_gaps(self.driving(aligned)), self.balance)
+        return normalise(prepare.fill_gaps(self.driving(aligned)), self.balance)
 
     def scores(self, aligned: Tensor, warp: Tensor) -> tuple[Tensor, Tensor]:
         """The nearest template, and the distances (series, 3) in amplitude, phase and outline."""

@@ -23,9 +23,10 @@ from .data.collection import ArrayCollection, Collection, is_held_out
 from .data.labels import encode_labels, to_json
 from .data.marks import Marks
 from .data.prepare import OK, STATUSES, diagnose
-from .data.series import Series, observed_lengths
+from .data.series import Series
 from .device import CPU, choose_device, full_precision
 from .kernels import interpolate
+from .loops import observed_lengths
 from .network.architecture import Architecture
 from .recipe import Recipe
 from .settings import Settings

@@ -38,6 +38,36 @@ def gather(values: Tensor, positions: Tensor) -> Tensor:
     return values.gather(2, positions.int().long().expand(-1, values.shape[1], -1))
 
 
+def extremes(signal: Tensor) -> tuple[Tensor, Tensor]:
+    """The lowest and highest value (series, channel). With no value they are inf and −inf."""
+    if _plain_cpu(signal):
+        values, bits = _array(signal.flatten(0, 1)), f"i{signal.element_size()}"
+        found = loops.extremes(values.view(bits), values.dtype.type(np.inf).view(bits))
+        low, high = torch.from_numpy(found.view(values.dtype)).view(2, *signal.shape[:2])
+        return low, high
+    low, high = signal.amin(2), signal.amax(2)
+    if high.isnan().any():
+        low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
+        high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
+    return low, high
+
+
+def normalise(series: Tensor, balance: Tensor | None = None) -> Tensor:
+    """Centre each channel and divide it by `balance`, then scale each series to unit power."""
+    if _plain_cpu(series):
+        own = np.ones(series.shape[1]) if balance is None else _array(balance.double()[:, 0])
+        return torch.from_numpy(loops.normalise(_array(series), own))
+    # In the series' own precision: a small float64 signal may sit on a huge offset.
+    means, precision = series.mean(2, keepdim=True), torch.finfo(series.dtype)
+    centred, units = series - means, 1 if balance is None else balance.to(series.dtype)
+    # Scale to about 1 first, so that no square overflows or underflows.
+    heights = centred.amax(2, keepdim=True).abs_() + precision.eps * means.abs_()
+    largest = (heights / units).amax(1, keepdim=True)
+    flat = centred.div_((largest * units).clamp_(min=precision.tiny)).flatten(1).float()
+    size = torch.linalg.vector_norm(flat, dim=1, keepdim=True).clamp_(min=1e-9)
+    return flat.mul_(flat.shape[1] ** 0.5 / size).view(series.shape)
+
+
 def linear(
     values: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False
 ) -> Tensor:

@@ -45,15 +45,15 @@ class Likeness(nn.Module):
         weights = 1 / self.variances / self.means.shape[2] / 2
         weights[:, 1:] /= self.means.shape[1] - 1
         weights, means = weights.flatten(1), self.means.flatten(1)
-        cross = features.square() @ weights.T - 2 * features @ (weights * means).T
+        cross = features @ (-2 * weights * means).T + features.square_() @ weights.T
         return (cross + (weights * means.square()).sum(1)).amin(1)
 
     def _describe(self, aligned: Tensor) -> Tensor:
         change = linear(aligned, self.slopes)
         power = change.square().mean(1, keepdim=True)
         typical = power.mean(2, keepdim=True) + 1e-20
-        activity = (power / typical + 1e-3).sqrt_().sqrt_()
-        direction = change * (power @ self.nearby + 0.01 * typical).rsqrt_()
+        activity = (power / typical).add_(1e-3).sqrt_().sqrt_()
+        direction = change.mul_(linear(power, self.nearby.T).add_(0.01 * typical).rsqrt_())
         return torch.cat([activity, direction], 1)
 
 

@@ -76,7 +76,7 @@ class Marking:
     """This many marked series make up half of each batch."""
     emphasis: float = 3.0
     """The weight of the error at the marks, relative to that over the template's slopes."""
-    least_ridge: float = 1.0
+    ridge: float = 0.25
     outlier: float = 4.0
     """The regression clips the teacher's errors at this many times their median."""
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from .data import prepare
 from .data.batching import map_batches
-from .data.series import Series, observed_lengths
+from .data.series import Series
 from .device import CPU
+from .loops import observed_lengths
 from .warps import identity, invert
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import generate, landmark_error
 from tw_model import ResNetTW, align_pair, apply_warps
-from tw_model.data.prepare import normalise
+from tw_model.kernels import normalise
 from tw_model.recipe import Recipe, Search
 from tw_model.registration.problem import Problem
 from tw_model.registration.refinement import register

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-from .series import Series, observed_lengths
+from ..loops import observed_lengths
+from .series import Series
 
 BLOCK_SAMPLES = 2**20
 HOLD_OUT_FROM = 1_000

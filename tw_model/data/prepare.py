@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..kernels import gather, interpolate
+from ..kernels import extremes, gather, interpolate
 from ..warps import identity
 from .units import Limits
 
@@ -14,15 +14,6 @@ OK, CONSTANT, ONE_SAMPLE, ALL_MISSING, INFINITE, OUT_OF_RANGE = range(len(STATUS
 
 # Standard deviations at which the network's input is clipped, so that it cannot overflow.
 CLIP = 100.0
-
-
-def extremes(signal: Tensor) -> tuple[Tensor, Tensor]:
-    """The lowest and highest value (series, channel). With no value they are inf and −inf."""
-    low, high = signal.amin(2), signal.amax(2)
-    if math.isnan(high.sum()):
-        low = signal.nan_to_num(torch.inf, torch.inf, -torch.inf).amin(2)
-        high = signal.nan_to_num(-torch.inf, torch.inf, -torch.inf).amax(2)
-    return low, high
 
 
 def diagnose(signal: Tensor, limits: Limits | None = None) -> Tensor:
@@ -42,19 +33,6 @@ def diagnose(signal: Tensor, limits: Limits | None = None) -> Tensor:
     status[doubtful[n_observed == 0]] = ALL_MISSING
     status[((high == torch.inf) | (low == -torch.inf)).any(1)] = INFINITE
     return status
-
-
-def normalise(series: Tensor, balance: Tensor | None = None) -> Tensor:
-    """Centre each channel and divide it by `balance`, then scale each series to unit power."""
-    # In the series' own precision: a small float64 signal may sit on a huge offset.
-    means, precision = series.mean(2, keepdim=True), torch.finfo(series.dtype)
-    centred, units = series - means, 1 if balance is None else balance.to(series.dtype)
-    # Scale to about 1 first, so that no square overflows or underflows.
-    heights = centred.amax(2, keepdim=True).abs_() + precision.eps * means.abs_()
-    largest = (heights / units).amax(1, keepdim=True)
-    flat = centred.div_((largest * units).clamp_(min=precision.tiny)).flatten(1).float()
-    size = torch.linalg.vector_norm(flat, dim=1, keepdim=True).clamp_(min=1e-9)
-    return flat.mul_(flat.shape[1] ** 0.5 / size).view(series.shape)
 
 
 def spread(signal: Tensor) -> Tensor:

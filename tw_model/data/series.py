@@ -133,13 +133,3 @@ def _as_floats(values: ArrayLike) -> np.ndarray:
         ensure_all_finite=False,
         ensure_min_samples=0,
     )
-
-
-def observed_lengths(signal: np.ndarray) -> np.ndarray:
-    """Samples up to the last one observed in any channel of (series, channel, time)."""
-    lengths = np.full(len(signal), signal.shape[2])
-    padded = np.isnan(signal[:, :, -1]).all(1)
-    if padded.any():
-        observed = ~np.isnan(signal[padded]).all(1)[:, ::-1]
-        lengths[padded] = (signal.shape[2] - observed.argmax(1)) * observed.any(1)
-    return lengths

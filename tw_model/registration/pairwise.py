@@ -5,8 +5,10 @@ import torch
 from numpy.typing import ArrayLike
 
 from ..data import prepare
-from ..data.series import Series, observed_lengths
+from ..data.series import Series
 from ..device import full_precision
+from ..kernels import normalise
+from ..loops import observed_lengths
 from ..recipe import Recipe
 from ..warps import basis
 from .problem import Problem
@@ -43,7 +45,7 @@ def align_pair(f: ArrayLike, g: ArrayLike, *, free_ends: bool = False) -> np.nda
         return times.numpy()
     gappy = prepare.resample(pair, lengths, length)
     balance = prepare.channel_balance(prepare.spread(pair))
-    target, moving = prepare.normalise(prepare.fill_gaps(gappy), balance).chunk(2)
+    target, moving = normalise(prepare.fill_gaps(gappy), balance).chunk(2)
     observed = (~gappy[1:].isnan()).float()
     cells = int(np.clip(length // 3, 2, MAX_CELLS))
     problem = Problem(moving, observed, torch.tensor([0]), cells, free_ends, reference=target)

@@ -16,6 +16,7 @@ from .problem import Problem, class_means
 from .search import CoarseWarps, search
 
 Equations = tuple[Tensor, Tensor]
+N_INVERTED = 128
 
 
 def register(problem: Problem, recipe: Recipe) -> Tensor:
@@ -41,7 +42,7 @@ def register(problem: Problem, recipe: Recipe) -> Tensor:
     share = max(_unlike_noise(problem, coarse) ** 3, recipe.refinement.least_search_share)
     for width in widths + [0] * recipe.refinement.sharp_steps:
         normal, target = _linearise(problem, knots, width, recipe)
-        knots = solver.solve(normal + share * searched[0], target + share * searched[1])
+        knots = solver.solve(normal.add_(searched[0], alpha=share), target + share * searched[1])
     return knots
 
 
@@ -103,7 +104,9 @@ def _normal_equations(information: Tensor, weighted: Tensor, cells: int) -> Equa
     hats = basis(cells, identity(information.shape[1], information)).double()
     beside = information.double() @ (hats[1:] * hats[:-1]).T
     normal = (information.double() @ hats.square().T).diag_embed()
-    return normal + beside.diag_embed(1) + beside.diag_embed(-1), weighted.double() @ hats.T
+    for side in 1, -1:
+        normal.diagonal(side, 1, 2).copy_(beside)
+    return normal, weighted.double() @ hats.T
 
 
 class _Solver:
@@ -120,8 +123,10 @@ class _Solver:
 
     def solve(self, normal: Tensor, target: Tensor) -> Tensor:
         free, prior = self.free, self.rigidity * self.prior[self.free, self.free]
-        covariance = (normal[:, free, free] + prior).inverse()
-        offsets = (covariance @ (target - normal @ self.line)[:, free, None])[:, :, 0]
+        precision = normal[:, free, free] + prior
+        offsets = torch.linalg.solve(precision, (target - normal @ self.line)[:, free])
+        # Inverting is slow, and some of the series give the mean well enough.
+        covariance = precision[:: -(-len(precision) // N_INVERTED)].inverse()
         determined = len(prior) - (covariance * prior).sum((1, 2)).mean()
         energy = (offsets @ prior * offsets).sum(1).mean()
         self.rigidity = min(max(self.rigidity * float(determined / (energy + 1e-12)), 1), 1e6)

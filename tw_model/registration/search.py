@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..filters import noise_level
 from ..recipe import Search
 from ..warps import compose, identity, inverse
 from .features import describe
+from .markov import forward_backward
 from .problem import Problem, class_means, class_sums
 
 MAX_ADVANCE = 8
@@ -162,7 +162,7 @@ class _Model:
             likelihood[:, 0] *= (-((4 * self.offsets[0] / self.margin) ** 2) / 2).exp()
         else:
             likelihood[:, [0, -1]] = (self.offsets[[0, -1]] == 0).float()
-        return _forward_backward(likelihood, self._transitions())
+        return torch.from_numpy(forward_backward(likelihood.numpy(), self._advances().numpy()))
 
     def warps(self, rows: Tensor) -> CoarseWarps:
         posterior, times = self.posterior(rows), identity(self.points, self.states)
@@ -173,28 +173,9 @@ class _Model:
         precision = self.points**2 / (compose(variance, warps) + 0.1)
         return CoarseWarps(warps, precision * (warps == warps.clamp(0, 1)))
 
-    def _transitions(self) -> Tensor:
+    def _advances(self) -> Tensor:
         """The states advanced per point follow a Conway–Maxwell–Poisson law with a mean of one."""
         advances = torch.arange(MAX_ADVANCE + 1.0)
         tilts = torch.linspace(-1, 2, 301)[:, None]
         candidates = (tilts * advances - self.stiffness * (advances + 1).lgamma()).softmax(1)
-        chances = F.pad(candidates[(candidates @ advances - 1).abs().argmin()], (1, 1))
-        steps = (self.states - self.states[:, None]).long()
-        return chances[steps.clamp(-1, MAX_ADVANCE + 1) + 1]
-
-
-def _forward_backward(likelihood: Tensor, transitions: Tensor) -> Tensor:
-    # In float64, where a path that is unlikely so far cannot underflow before it is needed.
-    emitted, transitions = likelihood.transpose(0, 1).double().contiguous(), transitions.double()
-    posterior = emitted.clone()
-    for point in range(1, len(emitted)):
-        posterior[point] *= _normalised(posterior[point - 1]) @ transitions
-    ahead = torch.ones_like(emitted[0])
-    for point in reversed(range(1, len(emitted))):
-        ahead = _normalised(ahead * emitted[point]) @ transitions.T
-        posterior[point - 1] *= ahead
-    return _normalised(posterior).transpose(0, 1).float()
-
-
-def _normalised(weights: Tensor) -> Tensor:
-    return weights / (weights.sum(-1, keepdim=True) + 1e-300)
+        return candidates[(candidates @ advances - 1).abs().argmin()]

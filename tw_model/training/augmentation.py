@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..data.prepare import normalise
 from ..filters import noise_level
-from ..kernels import interpolate
+from ..kernels import interpolate, normalise
 from ..network.architecture import Architecture
 from ..recipe import Augmentation, Distortion
 from ..registration.problem import class_sums

@@ -10,7 +10,7 @@ from ..aligner import Aligner
 from ..data import prepare
 from ..data.batching import to_tensor
 from ..data.collection import is_held_out
-from ..kernels import interpolate
+from ..kernels import interpolate, normalise
 from ..recipe import Fit
 from ..warps import basis, expand, identity, invert, limit
 from . import parallel
@@ -26,7 +26,7 @@ MAX_BASELINE = 2**14
 def _share(reader: BlockReader, device: torch.device) -> Iterator[list[Tensor]]:
     """This worker's part of the averaged series: signal, lengths and classes."""
     blocks = reader.covering(MAX_AVERAGED)[parallel.rank() :: parallel.n_workers()]
-    for block in reader.read(blocks):
+    for block in reader.read_joined(blocks):
         yield [to_tensor(part, device) for part in block[:3]]
 
 
@@ -95,7 +95,7 @@ def learn_likeness(aligner: Aligner, examples: Examples) -> None:
     aligned = interpolate(series, limit(knots @ aligner.expansion, aligner.max_shift))
     if not aligner.shape.normalised:
         aligned *= (aligner.scale[aligner.drivers] / aligner.balance).float()
-    aligner.likeness.learn(prepare.normalise(aligned), shapes)
+    aligner.likeness.learn(normalise(aligned), shapes)
 
 
 @torch.no_grad()
@@ -105,7 +105,7 @@ def baseline(aligner: Aligner, reader: BlockReader, recipe: Fit) -> dict[str, li
     The same series set the fences within which later ones fit.
     """
     parts = []
-    for block in reader.read(reader.covering(MAX_BASELINE, min_blocks=16)):
+    for block in reader.read_joined(reader.covering(MAX_BASELINE, min_blocks=16)):
         aligned, warp, status = aligner(*(to_tensor(part, aligner.device) for part in block[:2]))
         scores = aligner.scores(aligned, warp)[1].cpu().numpy()
         unseen = is_held_out(block.rows, len(reader.collection))

@@ -12,7 +12,7 @@ from ..data import prepare
 from ..data.batching import to_tensor
 from ..data.collection import is_held_out
 from ..data.units import Limits
-from ..kernels import interpolate
+from ..kernels import extremes, interpolate
 from ..warps import expand, identity
 from .reading import BlockReader, RowBlock
 
@@ -79,9 +79,9 @@ def draw(reader: BlockReader, size: int, seed: int) -> tuple[list[RowBlock], Lim
         raise ValueError(
             "There is nothing to train on: each series is constant, infinite or missing."
         )
-    extremes = [prepare.extremes(to_tensor(block.signal)) for block in blocks]
-    limits = Limits.around(*map(torch.cat, zip(*extremes, strict=True)))
-    within = [~limits.exceeded(*pair).numpy() for pair in extremes]
+    ranges = [extremes(to_tensor(block.signal)) for block in blocks]
+    limits = Limits.around(*map(torch.cat, zip(*ranges, strict=True)))
+    within = [~limits.exceeded(*pair).numpy() for pair in ranges]
     return [b.take(keep) for b, keep in zip(blocks, within, strict=True) if keep.any()], limits
 
 

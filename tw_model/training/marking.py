@@ -1,8 +1,6 @@
 """Experts' marks correct the teacher's warps, and so what the network learns."""
 
-import numpy as np
 import torch
-from sklearn.linear_model import RidgeCV
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -22,29 +20,33 @@ def bring_together(examples: Examples, marks: Tensor, recipe: Marking) -> tuple[
     places = found.nanquantile(0.5, 0)
     offsets = found - places
     bound = recipe.outlier * offsets.abs().nanmedian(0).values
-    predictors = _predictors(examples)
+    similarity = _similarity(examples, n)
     expected = torch.stack(
-        [_regress(predictors, one, recipe) for one in offsets.clamp(-bound, bound).T], 1
+        [_regress(similarity, one, recipe) for one in offsets.clamp(-bound, bound).T], 1
     )
     expected[:n] = offsets.where(offsets.isfinite(), expected[:n])
     order = places.argsort()
     return extend(warps, _through(places[order], expected[:, order], warps.shape[1])), places
 
 
-def _predictors(examples: Examples) -> np.ndarray:
+def _similarity(examples: Examples, n_marked: int) -> Tensor:
+    """(series, marked series): how alike two are in warp and in aligned shape, from 0 to 1.
+
+    The kernel is local. A linear model would learn each marked subject's quirks, and carry them
+    to subjects that look nothing like it.
+    """
     coarse = F.adaptive_avg_pool1d(examples.aligned(), 40).flatten(1)
     groups = examples.warps, examples.warps.diff().log(), coarse.sign() * coarse.abs().sqrt()
-    scaled = [(part - part.mean(0)) / (part.var(0).sum() + 1e-12).sqrt() for part in groups]
-    return torch.cat(scaled, 1).double().numpy()
+    scaled = torch.cat([part / (part.var(0).sum() + 1e-12).sqrt() for part in groups], 1).double()
+    return (-torch.cdist(scaled, scaled[:n_marked]) / 2 / len(groups) ** 0.5).exp()
 
 
-def _regress(predictors: np.ndarray, offsets: Tensor, recipe: Marking) -> Tensor:
-    marked = offsets.isfinite().nonzero()[:, 0].numpy()
-    if len(marked) < 3:
-        return torch.zeros(len(predictors))
-    ridge = RidgeCV(recipe.least_ridge * np.geomspace(1, 1e4, 9), fit_intercept=False)
-    ridge.fit(predictors[marked], offsets[marked].double().numpy())
-    return torch.from_numpy(ridge.predict(predictors)).float()
+def _regress(similarity: Tensor, offsets: Tensor, recipe: Marking) -> Tensor:
+    """Kernel ridge regression: each series' expected offset, from those that are known."""
+    marked = offsets.isfinite().nonzero()[:, 0]
+    kernel = similarity[:, marked]
+    gram = kernel[marked] + recipe.ridge * torch.eye(len(marked))
+    return (kernel @ torch.linalg.solve(gram, offsets[marked].double())).float()
 
 
 def _through(places: Tensor, offsets: Tensor, n_knots: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The losses. Each returns this worker's share: the sum over workers is the global batch's loss."""
+"""The losses. Their mean over the workers, weighted by their series, is the global batch's loss."""
 
 import math
 
@@ -35,7 +35,7 @@ class Timing(nn.Module):
         self.register_buffer("emphasis", recipe.marking.emphasis * at_marks + anywhere / length)
 
     def forward(self, batch: Examples, flow: Flow) -> Tensor:
-        return _global_share(self._error(torch.stack(flow.blockwise_warps()), batch))
+        return self._error(torch.stack(flow.blockwise_warps()), batch).mean()
 
     def samples_off(self, loss: float) -> float:
         """The typical error, over all blocks, that this value of the loss stands for."""
@@ -92,7 +92,7 @@ class Classification(Timing):
             sums, counts = templates.batch_totals(aligned[:n], weight[:n], classes)
             memory = (10 * counts).clamp(min=TEMPLATE_MEMORY)
             templates.values.add_(self.pace * (sums - counts * templates.values) / memory)
-        return _global_share(loss)
+        return loss.mean()
 
     def _misfit(self, aligned: Tensor, weight: Tensor, knots: Tensor, classes: Tensor) -> Tensor:
         """The mean squared error in each series' own time, where pinching a peak gains nothing."""
@@ -146,12 +146,7 @@ class Paper(nn.Module):
         squares = (weight * (aligned - templates.values[classes]).square()).sum((1, 2))
         slopes = MAX_SLOPE * torch.cat([field.steepness for field in flow.fields]).double()
         prior = ((slopes @ self.precision) * slopes).sum().to(squares.dtype)
-        return (squares / sizes[classes]).sum() + prior / sizes.sum()
-
-
-def _global_share(values: Tensor) -> Tensor:
-    """This worker's part of the mean over all workers' series."""
-    return values.sum() / sum_over_workers(values.new_full((), len(values)))
+        return (sizes.sum() * (squares / sizes[classes]).sum() + prior) / len(classes)
 
 
 def _global_mean(values: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Optimiser(nn.Module):
 
     @torch.no_grad()
     def step(self, gradient: Tensor, count: Tensor, rate: Tensor) -> None:
-        """Take the `count`-th step, at the fraction `rate` of the full learning rates."""
+        """Take the `count`-th step, at `rate` times the recipe's learning rates."""
         # Normalise the gradient, so that one outlying series cannot dominate the momentum.
         gradient = nn.functional.normalize(gradient.nan_to_num(0, 0, 0), dim=0)
         self.momentum.lerp_(gradient, 0.1)

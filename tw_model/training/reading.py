@@ -1,6 +1,8 @@
 """Read a collection in shuffled blocks, so that no step needs all of it or cares for its order."""
 
+import math
 from collections.abc import Iterable, Iterator
+from itertools import batched, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from ..data.collection import Collection
 
 # Enough blocks for a fair mix of classes from a collection that is sorted by class.
 MIN_BLOCKS = 64
+BATCH_VALUES = 2**19
 
 
 class RowBlock(NamedTuple):
@@ -48,3 +51,10 @@ class BlockReader:
             signal, lengths, labels = self.collection.read(slice(start, stop))
             classes = np.array([index.get(label, -1) for label in labels.tolist()])
             yield RowBlock(signal, lengths, classes, np.arange(start, stop))
+
+    def read_joined(self, blocks: Iterable[int]) -> Iterator[RowBlock]:
+        """The same rows, with blocks of one width joined: the network is slow on small batches."""
+        for shape, alike in groupby(self.read(blocks), lambda block: block.signal.shape[1:]):
+            n_joined = max(1, BATCH_VALUES // (self.collection.block_rows * math.prod(shape)))
+            for some in batched(alike, n_joined, strict=False):
+                yield RowBlock(*map(np.concatenate, zip(*some, strict=True)))

@@ -36,9 +36,10 @@ def loss_and_gradient(
     """The loss and flat gradient of the global batch, of which `batch` is this worker's part."""
     loss = objective(batch, network(batch.series))
     gradients = torch.autograd.grad(loss, list(network.parameters()))
-    flat = torch.cat([loss.detach().view(1), *(gradient.flatten() for gradient in gradients)])
+    parts = loss.new_ones(()), loss.detach(), *gradients
+    flat = torch.cat([part.flatten() for part in parts]).mul_(len(batch.series))
     parallel.sum_over_workers(flat)
-    return flat[0], flat[1:]
+    return flat[1] / flat[0], flat[2:] / flat[0]
 
 
 class Trainer(nn.Module):
@@ -64,6 +65,9 @@ class Trainer(nn.Module):
         self.network, self.objective, self.recipe = network, objective, recipe
         self.batch_size = batch_size
         self.optimiser = Optimiser(network, recipe.optimisation)
+        # A batch of twice the usual size has less noise, and so bears longer steps.
+        larger = batch_size * parallel.n_workers() / recipe.optimisation.batch_size
+        self.top_rate = min(max(larger, 1), 2) ** 0.5
         shape, n_classes = network.network.shape, len(targets.templates)
         longer = max(1, shape.length / recipe.optimisation.long_from)
         self.last_steps = round(recipe.optimisation.last_steps * longer**0.5)
@@ -132,7 +136,8 @@ class Trainer(nn.Module):
         falling = falling.minimum((self.end - self.done) / self.last_steps)
         self.done += 1
         rising = self.done / self.steps / recipe.warm_up
-        self.optimiser.step(gradient, self.done, torch.minimum(rising, falling).clamp(max=1))
+        rate = self.top_rate * torch.minimum(rising, falling).clamp(max=1)
+        self.optimiser.step(gradient, self.done, rate)
         self.loss += loss
 
     def _capture(self) -> None:

@@ -30,7 +30,8 @@ COMMITS = f"{PRIVATE}/commits"
 BARRED = f"{PRIVATE}/barred"
 """Hashes of the series that the user removed, which keep them from being ingested again."""
 
-_BATCH_VALUES = 2**23
+_BATCH_VALUES = 2**21
+"""Arrays of 32 MiB or more are mapped afresh each time, which costs more than filling them."""
 
 
 def open_series(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
@@ -190,7 +191,7 @@ class SeriesStore:
 
 def _halve(start: int, sizes: np.ndarray) -> Iterator[slice]:
     padded = sizes.max() * len(sizes)
-    mostly_padding = padded > max(8 * sizes.sum(), _BATCH_VALUES // 8)
+    mostly_padding = padded > max(8 * sizes.sum(), _BATCH_VALUES // 2)
     if len(sizes) > 1 and (padded > _BATCH_VALUES or mostly_padding):
         half = len(sizes) // 2
         yield from _halve(start, sizes[:half])
