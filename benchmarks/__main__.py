@@ -8,21 +8,21 @@ from .table import HEADER
 
 SECTIONS = (
     "marks",
-    "mark_peers",
     "populations",
-    "accuracy",
     "landmarks",
-    "speed",
-    "ingest",
-    "small_jobs",
-    "queries",
-    "growth",
+    "accuracy",
     "averages",
     "comparisons",
+    "speed",
+    "ingest",
+    "growth",
     "scale",
     "release",
     "workers",
+    "small_jobs",
+    "queries",
     "removal",
+    "mark_peers",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

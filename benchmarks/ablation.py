@@ -51,9 +51,8 @@ CASES: dict[Any, list[str]] = {
         "the sharp refinement steps",
         "warps of synthetic series",
     ],
-    ("peaks", 2048, "large", NOISE): [
-        *("nothing", "envelopes, in the search", "respacing the search's states")
-    ],
+    ("peaks", 64, "large", NOISE): ["nothing", "envelopes, in the search"],
+    ("peaks", 2048, "large", NOISE): ["nothing", "respacing the search's states"],
 }
 
 

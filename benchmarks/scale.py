@@ -125,7 +125,7 @@ def _store_to_store(folder: Path, model: Path, n: int) -> Iterator[Row]:
     detail = f"{seconds[2]:.1f} s against {plain:.1f} s, two workers each"
     yield Row(f"align {n:,} series / plain Dask copy", seconds[2] / plain, detail, ("<=", 3))
     detail = f"{n / seconds[2]:,.0f} against {n / seconds[1]:,.0f} series/s, a core each"
-    yield Row("align: two workers / one", seconds[1] / seconds[2], detail, (">=", 1.7))
+    yield Row("align: two workers / one", seconds[1] / seconds[2], detail, (">=", 1.8))
 
 
 def _copy(series: Path, like: Path, out: Path) -> None:
