@@ -12,7 +12,7 @@ from tests.storage.layouts import read
 from tw_storage import InputError, ReadOptions, read_series
 from tw_storage.readers import signals, text
 from tw_storage.readers.arrays import recording
-from tw_storage.readers.recordings import ordering
+from tw_storage.readers.recordings import at_events, ordering
 
 SIGNAL = np.stack([np.arange(1000), -np.arange(1000)], axis=1)
 
@@ -74,6 +74,24 @@ def test_cycles_do_not_depend_on_the_size_of_pieces(tmp_path_factory, events, wi
         found = read(np.arange(60.0), events=path, window=window)
     assert found["signal"] == [[list(range(a, b))] for a, b in spans]
     assert found["start"] == [a for a, _ in spans]
+
+
+@pytest.mark.parametrize("column", ["sample", "time"])
+def test_each_chunk_looks_only_at_the_events_near_it(tmp_path, monkeypatch, column):
+    looked_at, rows_of = [], at_events.AtEvents._rows
+
+    def counting(self, at, *arguments):
+        looked_at.append(len(at))
+        return rows_of(self, at, *arguments)
+
+    monkeypatch.setattr(at_events.AtEvents, "_rows", counting)
+    monkeypatch.setattr(ordering, "CHUNK_ROWS", 300)
+    pd.DataFrame({"time": range(5000), "x": range(5000)}).to_csv(tmp_path / "x.csv", index=False)
+    pd.DataFrame({column: range(10, 5000, 10)}).to_csv(tmp_path / "events.csv", index=False)
+    found = read(tmp_path / "x.csv", events=tmp_path / "events.csv", window=(3, 5))
+    assert found["start"] == list(range(7, 4997, 10))
+    assert len(looked_at) > 10
+    assert sum(looked_at) < 2 * len(found["start"])
 
 
 def test_a_table_is_cut_at_each_record_s_events(tmp_path, monkeypatch):

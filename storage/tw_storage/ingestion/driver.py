@@ -15,8 +15,8 @@ from ..batch import Progress
 from ..errors import DuplicateIdError, InputError, MisfitError
 from ..options import ReadOptions
 from ..parallel import Run, ordered_results
-from ..readers.collection import Finished, Input, find_inputs, read_inputs
-from ..readers.files import File
+from ..readers.collection import Finished, Input, cost_of, find_inputs, read_inputs
+from ..readers.files import TINY_BYTES, File
 from ..readers.raw_series import RawSeries
 from ..series.revision import LEFT_OUT
 from ..series.writer import SeriesWriter, append_series
@@ -38,7 +38,9 @@ THREADS = min(os.cpu_count() or 1, 4)
 @contextmanager
 def threads(inputs: Sequence[Input]) -> Iterator[Run]:
     """The default engine. Threads suffice for most jobs, as Arrow and NumPy release the GIL."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    # Tiny local files cost little but Python's own time, and threads would fight over the GIL.
+    are_tiny = all(isinstance(one, File) and cost_of(one) <= TINY_BYTES for one in inputs)
+    with ThreadPoolExecutor(1 if are_tiny else THREADS) as pool:
 
         def run(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
             return ordered_results(lambda item: pool.submit(task, item), items, THREADS + 1)

@@ -12,6 +12,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ..store.folder import public_location
 
+TINY_BYTES = 1 << 16
+"""Opening a file of this size costs more than reading it."""
+
 
 @dataclass(frozen=True)
 class File:

@@ -18,7 +18,7 @@ Rows = dict[str, np.ndarray]
 
 _TILE_WIDTHS = (32, 4096)
 _LONGEST_FOR_SHARD_SIZE = 2**16
-_SHARDS_IN_FLIGHT = 2
+_SHARDS_IN_FLIGHT = 4
 
 
 class ShardWriter:

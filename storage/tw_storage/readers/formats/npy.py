@@ -1,9 +1,11 @@
 """NumPy's .npy, read a few rows at a time from any file system."""
 
+import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -13,14 +15,17 @@ from ...errors import InputError
 from ...options import ReadOptions
 from ...parallel import Run
 from ..arrays.reading import read_arrays
-from ..files import File
+from ..files import TINY_BYTES, File
 from ..parts import Part
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 def read(file: File, options: ReadOptions, run: Run) -> Iterator[Part]:
-    return read_arrays(file.name, {"": NpyArray.of(file.name, file.open, file.size)}, options, run)
+    opener: Opener = file.open
+    if file.size <= TINY_BYTES:
+        opener = partial(io.BytesIO, file.fs.cat_file(file.path))
+    return read_arrays(file.name, {"": NpyArray.of(file.name, opener, file.size)}, options, run)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,10 @@ class AtEvents:
     kept: int = 0
     # The record being cut, which may span chunks:
     record: int = -1
+    reached: int = 0
+    """How many of its events lie in the chunks so far."""
     waiting: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    """Those of them whose cycles are still to be cut."""
     step: float = 0.0
 
     def cut(self, table: pa.Table, offset: int, final: bool) -> list[Cuts]:
@@ -75,11 +78,28 @@ class AtEvents:
                 cuts.append(Cuts(none, none, [], stop))
                 continue
             if record[start] != self.record:
-                self.record, self.step = record[start], 0.0
-                self.waiting = np.flatnonzero(pd.notna(events.at if self.window else events.until))
+                self._check_kind(name, events, time)
+                self.record, self.step, self.reached = record[start], 0.0, 0
             complete, rows_before = final or stop < len(table), 0 if start else offset
+            last = rows_before + stop - start if events.in_samples else time[stop - 1]
+            self._reach(events, len(events) if complete else events.at.searchsorted(last, "right"))
             cuts.append(self._cut(name, time[start:stop], start, rows_before, complete))
         return cuts
+
+    def _check_kind(self, name: str, events: Events, time: np.ndarray) -> None:
+        comparable = events.at.dtype.kind == time.dtype.kind and self.recordings.like.timed
+        if not (events.in_samples or comparable):
+            raise InputError(
+                f"{name}: its times are not of the same kind as the events'; "
+                "give the events a column 'sample' that counts from 0"
+            )
+
+    def _reach(self, events: Events, count: int) -> None:
+        """Take on the first `count` events. With all in each chunk, time would grow as a square."""
+        new = np.arange(self.reached, count)
+        needed = events.at if self.window or events.until is None else events.until
+        self.waiting = np.append(self.waiting, new[pd.notna(needed[new])])
+        self.reached = count
 
     def _cut(self, name: str, time: np.ndarray, first: int, offset: int, complete: bool) -> Cuts:
         line = Timeline(time, self.step, self.recordings.is_sampled)
@@ -134,11 +154,6 @@ class AtEvents:
         if events.in_samples:
             rows = at.astype(np.int64) - offset
             return rows, (rows >= 0) & (rows < len(time) + is_end)
-        if at.dtype.kind != time.dtype.kind or not self.recordings.like.timed:
-            raise InputError(
-                f"{self.recordings.names[self.record]}: its times are not of the same kind as the "
-                "events'; give the events a column 'sample' that counts from 0"
-            )
         elapsed = since(at, time[0])
         rows = np.where(elapsed < -line.step / 2, -1, line.row(elapsed))
         return rows, line.covers(elapsed - is_end * line.step)
