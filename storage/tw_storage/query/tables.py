@@ -57,8 +57,14 @@ def format_table(result: Result, limit: int) -> str:
     table = pd.concat(shown)
     if table.empty:
         return "No rows."
-    text = table[:limit].map(printable).rename(columns=printable).to_string(index=False, na_rep="")
+    safe = table[:limit].map(printable).rename(columns=printable)
+    text = safe.to_string(index=False, na_rep="", float_format=_briefly)
     return text if len(table) <= limit else f"{text}\n… more rows: raise --limit, or give --out."
+
+
+def _briefly(number: float) -> str:
+    """Three decimals, which keep a time's milliseconds; or three digits of a smaller number."""
+    return f"{number:.3f}" if abs(number) >= 0.1 or not number else f"{number:.3g}"
 
 
 def _widened(ds: xr.Dataset) -> xr.Dataset:

@@ -89,6 +89,17 @@ def test_the_terminal_table_is_short_and_has_no_control_characters():
     assert "more rows" in text
 
 
+def test_the_terminal_table_keeps_milliseconds_and_small_numbers_but_no_more():
+    table = pd.DataFrame({"value": [86400.12345678, -1.26660712, 0.000640009, 0.0]})
+    assert format_table(table, limit=9).split() == [
+        "value",
+        "86400.123",
+        "-1.267",
+        "0.00064",
+        "0.000",
+    ]
+
+
 def test_queries_need_no_torch(dated):
     code = f"""
 import sys, tw_storage as tw
