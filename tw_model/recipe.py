@@ -164,7 +164,8 @@ class Fit:
 @dataclass(frozen=True)
 class Recipe:
     n_taught: int = 2_048
-    """Series that are registered directly, for the network to learn from."""
+    most_taught: int = 8_192
+    """Series that are registered directly to learn from: in a default run, and in a longer one."""
     varied_from: float = 0.1
     """Series get the larger network once templates leave this share of their power unexplained."""
     search: Search = Search()

@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.generated import generate
-from tw_model import ResNetTW
-from tw_model.data.collection import is_held_out
+from tw_model import ResNetTW, Settings
+from tw_model.data.collection import ArrayCollection, is_held_out
+from tw_model.data.series import Series
+from tw_model.recipe import Recipe
 from tw_model.training.examples import draw
+from tw_model.training.loop import Training
 from tw_model.training.reading import BlockReader
 
 
@@ -89,3 +93,14 @@ def test_a_rare_class_is_not_rescued_from_held_out_rows():
     collection = RareWhereHeldOut()
     blocks, _ = draw(BlockReader(collection, seed=0), size=100, seed=0)
     assert not any(is_held_out(block.rows, len(collection)).any() for block in blocks)
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_taught"), [({}, 20), ({"steps": 4_000}, 40), ({"batch_size": 1_000}, 80)]
+)
+def test_a_run_that_sees_more_series_is_taught_more(settings, n_taught):
+    X = np.random.default_rng(0).normal(size=(100, 16)).cumsum(1)
+    reader = BlockReader(ArrayCollection(Series.parse(X), np.full(100, -1), False), seed=0)
+    recipe = Recipe(n_taught=20, most_taught=80)
+    run = Training(reader, Settings(**settings), recipe, None, None, 0, torch.device("cpu"))
+    assert len(run.start.targets.examples.series) == n_taught

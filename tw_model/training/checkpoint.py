@@ -20,6 +20,7 @@ class Checkpoint:
 
     identity: str
     seed: int
+    n_taught: int
     losses: list[float]
     taught: dict[str, Tensor]
     trainer: dict[str, Tensor]
@@ -39,6 +40,7 @@ class Checkpoint:
         run = {
             "identity": torch.tensor(list(self.identity.encode()), dtype=torch.uint8),
             "seed": torch.tensor(self.seed),
+            "n_taught": torch.tensor(self.n_taught),
             "losses": torch.tensor(self.losses, dtype=torch.float64),
         }
         parts = {"run": run, "taught": self.taught, "trainer": self.trainer}
@@ -56,6 +58,6 @@ class Checkpoint:
             run: dict[str, Any] = {
                 name: tensor.tolist() for name, tensor in parts.pop("run").items()
             }
-            return cls(bytes(run["identity"]).decode(), run["seed"], run["losses"], **parts)
-        except safetensors.SafetensorError, KeyError, ValueError:
+            return cls(bytes(run.pop("identity")).decode(), **run, **parts)
+        except safetensors.SafetensorError, KeyError, TypeError, ValueError:
             raise ValueError("The checkpoint is damaged, or is from another release.") from None

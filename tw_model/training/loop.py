@@ -36,21 +36,26 @@ class Training:
     ) -> None:
         """`reference` is (1, channel, time)."""
         self.reader, self.seed, self.centred = reader, seed, reference is None
+        n_series = len(reader.collection)
+        least_batch = recipe.optimisation.batch_size * parallel.n_workers()
+        # A GPU takes thousands of series in the time that it takes a few.
+        affordable = max(least_batch, n_series // 16 if device.type == "cuda" else 0)
+        planned = settings.steps or default_steps(recipe, n_series, 0, classifier=False)
+        drawn = planned * (settings.batch_size or affordable)
+        self.n_taught = checkpoint.n_taught if checkpoint else _n_taught(recipe, drawn)
         self.start = start = parallel.from_first_worker(
-            lambda: prepare_start(reader, settings, recipe, reference, marks, seed, checkpoint)
+            lambda: prepare_start(
+                reader, settings, recipe, reference, marks, seed, self.n_taught, checkpoint
+            )
         )
-        n_series, targets = len(reader.collection), start.targets
+        targets = start.targets
         classifier = settings.labels_shape_the_loss and len(reader.labels) > 1
         steps = settings.steps or default_steps(recipe, n_series, targets.n_marked, classifier)
         # Varied series keep improving on unseen subjects long after the loss has become small.
         simple = not settings.labels_shape_the_loss and targets.variety <= recipe.varied_from
         self.may_stop_early = simple and not settings.steps and not targets.n_marked
-        # A GPU takes thousands of series in the time that it takes a few.
         fitting = 2**19 // targets.templates[0].numel()
-        affordable = min(n_series // 16, fitting) if device.type == "cuda" else 0
-        self.batch_size = settings.batch_size or max(
-            recipe.optimisation.batch_size * parallel.n_workers(), affordable
-        )
+        self.batch_size = settings.batch_size or max(least_batch, min(affordable, fitting))
 
         templates = Templates(start.aligner.shape, targets.templates, frozen=reference is not None)
         objective: objectives.Timing | objectives.Paper
@@ -103,7 +108,14 @@ class Training:
 
     def checkpoint(self) -> bytes:
         taught, state = Checkpoint.essentials(self.start.targets), self.trainer.state_dict()
-        return Checkpoint(self.start.identity, self.seed, self.losses, taught, state).to_bytes()
+        run = self.start.identity, self.seed, self.n_taught, self.losses
+        return Checkpoint(*run, taught, state).to_bytes()
+
+
+def _n_taught(recipe: Recipe, n_drawn: int) -> int:
+    """A run that draws more series is taught more of them, or it would only learn them by heart."""
+    effort = n_drawn / (recipe.optimisation.steps * recipe.optimisation.batch_size)
+    return int(np.clip(effort * recipe.n_taught, recipe.n_taught, recipe.most_taught))
 
 
 def default_steps(recipe: Recipe, n_series: int, n_marked: int, classifier: bool) -> int:

@@ -48,9 +48,10 @@ def prepare_start(
     reference: Tensor | None,
     marks: Marks | None,
     seed: int,
+    n_wanted: int,
     checkpoint: Checkpoint | None,
 ) -> Start:
-    """`reference` is (1, channel, time). With a checkpoint, the teacher does not run again."""
+    """The teacher registers up to `n_wanted` series, unless a checkpoint holds their warps."""
     collection = reader.collection
     n_channels = collection.read(slice(0, 1))[0].shape[1]
     typical = collection.median_length if reference is None else reference.shape[2]
@@ -58,7 +59,7 @@ def prepare_start(
     if length == 1:
         raise ValueError("There is nothing to train on: series of one sample (n_features = 1).")
     values = n_channels * max(length, 64)
-    n_taught = int(np.clip(TAUGHT_SAMPLES // values, FEWEST_TAUGHT, recipe.n_taught))
+    n_taught = int(np.clip(TAUGHT_SAMPLES // values, FEWEST_TAUGHT, n_wanted))
     blocks, limits = draw(reader, max(n_taught, POOL_SAMPLES // values), seed)
     arrays = [part for block in blocks for part in block]
     arrays += [marks.rows, marks.positions] if marks else []
@@ -86,7 +87,7 @@ def prepare_start(
     blind = bool(reader.labels) and reference is None and not settings.labels_shape_the_loss
     marked = None
     if marks and not settings.labels_shape_the_loss and not clustered:
-        marked = _marked_examples(marks, aligner, n_taught, generator)
+        marked = _marked_examples(marks, aligner, min(n_taught, recipe.n_taught), generator)
     if marked:
         rows = np.concatenate([block.rows for block in blocks])[order]
         unmarked = pool.take(torch.from_numpy(~np.isin(rows, marked.rows))).take(slice(n_taught))
