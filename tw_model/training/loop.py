@@ -36,11 +36,11 @@ class Training:
     ) -> None:
         """`reference` is (1, channel, time)."""
         self.reader, self.seed, self.centred = reader, seed, reference is None
-        n_series = len(reader.collection)
+        n_series, n_marked = len(reader.collection), len(marks.rows) if marks else 0
         least_batch = recipe.optimisation.batch_size * parallel.n_workers()
         # A GPU takes thousands of series in the time that it takes a few.
         affordable = max(least_batch, n_series // 16 if device.type == "cuda" else 0)
-        planned = settings.steps or default_steps(recipe, n_series, 0, classifier=False)
+        planned = settings.steps or default_steps(recipe, n_series, n_marked, classifier=False)
         drawn = planned * (settings.batch_size or affordable)
         self.n_taught = checkpoint.n_taught if checkpoint else _n_taught(recipe, drawn)
         self.start = start = parallel.from_first_worker(
