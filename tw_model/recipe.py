@@ -73,7 +73,7 @@ class Marking:
     steps: int = 4_000
     """Twice the usual number, since marked series take up much of each batch."""
     half_share: int = 100
-    """This many marked series make up half of each batch."""
+    """This many marked series, or more, are drawn as often as all the others together."""
     emphasis: float = 3.0
     """The weight of the error at the marks, relative to that over the template's slopes."""
     ridge: float = 0.25

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.generated import generate
 from tw_model import ResNetTW
+from tw_model.training.examples import Examples, Sampler
 
 
 def expert(landmarks):
@@ -81,3 +83,10 @@ def test_marks_out_of_order_are_named(mild):
 def test_a_model_without_marks_says_so(peak_model, mild):
     with pytest.raises(ValueError, match="no marks"):
         peak_model.locate(mild[1].series)
+
+
+@pytest.mark.parametrize(("n_marked", "share"), [(25, 0.2), (100, 0.5), (400, 0.5), (800, 0.8)])
+def test_marked_series_never_crowd_out_the_others(n_marked, share):
+    examples = Examples(*[torch.zeros(1000, dtype=torch.long)] * 4)
+    sampler = Sampler.of(examples, n_marked, half_share=100)
+    assert float(sampler.cumulative_odds[n_marked - 1]) == pytest.approx(share)

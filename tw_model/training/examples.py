@@ -60,7 +60,7 @@ class Sampler(NamedTuple):
     def of(cls, examples: Examples, n_marked: int, half_share: int) -> Sampler:
         """Oversample rare classes, and the first `n_marked` examples."""
         odds = (examples.classes + 1).bincount()[examples.classes + 1].double().rsqrt()
-        odds[:n_marked] *= max(1, (len(odds) - n_marked) / half_share)
+        odds[:n_marked] *= max(1, (len(odds) - n_marked) / max(half_share, n_marked))
         cumulative = odds.cumsum(0)
         return cls(examples, (cumulative / cumulative[-1]).float())
 
