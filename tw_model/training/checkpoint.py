@@ -58,6 +58,7 @@ class Checkpoint:
             run: dict[str, Any] = {
                 name: tensor.tolist() for name, tensor in parts.pop("run").items()
             }
-            return cls(bytes(run.pop("identity")).decode(), **run, **parts)
-        except safetensors.SafetensorError, KeyError, TypeError, ValueError:
+            identity = bytes(run["identity"]).decode()
+            return cls(identity, run["seed"], run["n_taught"], run["losses"], **parts)
+        except safetensors.SafetensorError, KeyError, ValueError:
             raise ValueError("The checkpoint is damaged, or is from another release.") from None
