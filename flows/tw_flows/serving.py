@@ -1,7 +1,10 @@
 """Run a pipeline's flows on their schedules."""
 
+import asyncio
 import hashlib
 import posixpath
+import signal
+import threading
 from datetime import timedelta
 from typing import Any, cast
 
@@ -31,7 +34,18 @@ def serve(file: str, config: PipelineConfig) -> None:
     ]
     with prefect_server(scheduler=True):
         print(f"Serving {file}. Its runs are at {get_current_settings().ui_url}", flush=True)
-        prefect.serve(*deployments, print_starting_message=False)
+        asyncio.run(_serve(deployments))
+
+
+async def _serve(deployments: list[RunnerDeployment]) -> None:
+    # Ctrl-C also hits the processes of the runs, which would print tracebacks. They inherit this
+    # thread's signal mask, so it is blocked here and received by an idle thread. Prefect then
+    # cancels the runs in order, as it does on SIGTERM.
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, signal.raise_signal, signal.SIGTERM)
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    await prefect.aserve(*deployments, print_starting_message=False)
 
 
 def _deployment(flow: prefect.Flow[Any, str], file: str, when: Schedule) -> RunnerDeployment:

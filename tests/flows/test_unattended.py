@@ -55,6 +55,17 @@ def test_a_served_pipeline_aligns_each_series_once(tmp_path, home):
     np.testing.assert_allclose(stored.average[0, 0], expected.mean(0), atol=1e-4)
 
 
+def test_ctrl_c_in_the_middle_of_a_served_run_prints_no_traceback(tmp_path, home):
+    pipeline = write_pipeline(tmp_path, "[schedule]\nevery = 4", model="steps = 1_000_000")
+    drop(tmp_path / "inbox", seed=0)
+    settings = {"PREFECT_SERVER_API_PORT": "0", "PREFECT_RUNNER_POLL_FREQUENCY": "2"}
+    with launch("serve", pipeline, cwd=tmp_path, PREFECT_HOME=home, **settings) as serving:
+        serving.until((tmp_path / "out" / "model").exists)
+        serving.press_ctrl_c()
+        said = serving.finish()
+    assert "Traceback" not in said, said
+
+
 def test_run_with_every_engine_listens_on_loopback_and_leaves_no_process(tmp_path, home):
     arguments = drop(tmp_path, seed=0), "--out", "out", "--steps", 5, "--workers", 2
     with launch("run", *arguments, cwd=tmp_path, PREFECT_HOME=home) as running:
