@@ -116,6 +116,9 @@ class Events:
             None if self.until is None else self.until[some],
         )
 
+    def in_order(self) -> Events:
+        return self[np.argsort(self.at, kind="stable")]
+
 
 @dataclass(frozen=True)
 class Recordings:

@@ -94,7 +94,7 @@ def _events(group: Mapping[str, Any]) -> Events | None:
     contexts += [""] * len(labels)
     kinds = [f"{context} {label}".strip() for context, label in zip(contexts, labels, strict=False)]
     at = (60 * minutes + seconds)[: len(kinds)]
-    return Events(at, False, np.array(kinds[: len(at)], object))[np.argsort(at, kind="stable")]
+    return Events(at, False, np.array(kinds[: len(at)], object)).in_order()
 
 
 def _texts(group: Mapping[str, Any], name: str) -> list[str]:

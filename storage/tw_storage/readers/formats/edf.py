@@ -85,4 +85,4 @@ def _events(edf: edfio.Edf | edfio.Bdf) -> Events:
     onset = np.array([one.onset for one in annotations], float)
     duration = np.array([one.duration or np.nan for one in annotations], float)
     labels = np.array([one.text for one in annotations], object)
-    return Events(onset, False, labels, until=onset + duration)[np.argsort(onset, kind="stable")]
+    return Events(onset, False, labels, until=onset + duration).in_order()

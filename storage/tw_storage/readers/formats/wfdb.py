@@ -84,5 +84,4 @@ def _beats(file: str, record: str, frame_rate: float, rate: float, options: Read
     # Annotations count frames, unless they have a rate of their own.
     at = np.round(annotations.sample_indices * rate / (annotations.fs or frame_rate))
     events = Events(at.astype(np.int64), in_samples=True, labels=symbols)
-    chosen = np.flatnonzero(np.isin(symbols, [*BEATS, *options.event]))
-    return events[chosen[np.argsort(at[chosen], kind="stable")]]
+    return events[np.isin(symbols, [*BEATS, *options.event])].in_order()

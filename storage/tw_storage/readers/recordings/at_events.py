@@ -82,7 +82,7 @@ class AtEvents:
                 self.record, self.step, self.reached = record[start], 0.0, 0
             complete, rows_before = final or stop < len(table), 0 if start else offset
             last = rows_before + stop - start if events.in_samples else time[stop - 1]
-            self._reach(events, len(events) if complete else events.at.searchsorted(last, "right"))
+            self._admit(events, len(events) if complete else events.at.searchsorted(last, "right"))
             cuts.append(self._cut(name, time[start:stop], start, rows_before, complete))
         return cuts
 
@@ -94,7 +94,7 @@ class AtEvents:
                 "give the events a column 'sample' that counts from 0"
             )
 
-    def _reach(self, events: Events, count: int) -> None:
+    def _admit(self, events: Events, count: int) -> None:
         """Take on the first `count` events. With all in each chunk, time would grow as a square."""
         new = np.arange(self.reached, count)
         needed = events.at if self.window or events.until is None else events.until
