@@ -3,6 +3,8 @@
 On the CPU, where no gradient is needed, they run as compiled loops or in oneDNN.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -26,6 +28,8 @@ def interpolate(values: Tensor, times: Tensor, lengths: Tensor | None = None) ->
         # A whole position must read one sample alone, or NaN would spread from its neighbour.
         position = (times.clamp(0, 1) * (lengths[:, None] - 1).clamp(min=0))[:, None]
         return gather(values, position).lerp(gather(values, position.ceil()), position.frac())
+    if _plain_cpu(times) and _lies_by_point(values):
+        return _ReadPoints.apply(values, times)
     # grid_sample is torch's one fused interpolation. In an image one pixel high the second
     # coordinate is immaterial, so the first, 2·times − 1, can stand in for it without a copy.
     grid = torch.rsub(times, -1, alpha=-2).reshape(-1, 1, times.shape[1], 1).expand(-1, -1, -1, 2)
@@ -90,8 +94,8 @@ def convolve(
     padded, stride, dilation = [0, padding], [1, 1], [1, spacing]
     if _suits_onednn(values, weight):
         arguments = image, taps, bias, padded, stride, dilation, 1, *_ACTIVATION[True]
-        return torch.ops.mkldnn._convolution_pointwise(*arguments)[:, :, 0].mT
-    return F.conv2d(image, taps, bias, stride, padded, dilation).relu_()[:, :, 0].mT
+        return torch.ops.mkldnn._convolution_pointwise(*arguments).squeeze(2).mT
+    return F.conv2d(image, taps, bias, stride, padded, dilation).relu_().squeeze(2).mT
 
 
 def _plain_cpu(*tensors: Tensor) -> bool:
@@ -107,13 +111,32 @@ def _suits_onednn(values: Tensor, weight: Tensor) -> bool:
 
 def _interpolate_on_cpu(values: Tensor, times: Tensor, lengths: Tensor | None) -> Tensor:
     """The result lies in memory as `values` do: channel by channel, or point by point."""
-    batch, channels, width = values.shape
+    batch, _, width = values.shape
     # The loops check no bounds, so each input is given the batch's size here.
     at = _array(times.to(values.dtype).expand(batch, -1))
     own = np.full(batch, width) if lengths is None else _array(lengths.long().expand(batch))
-    if channels > 1 and values.stride(1) == 1:
+    if _lies_by_point(values):
         return torch.from_numpy(loops.read_points(_array(values.mT), at, own)).mT
     return torch.from_numpy(loops.read_channels(_array(values), at, own))
+
+
+def _lies_by_point(values: Tensor) -> bool:
+    return values.shape[1] > 1 and values.stride(1) == 1
+
+
+class _ReadPoints(torch.autograd.Function):
+    """Interpolation at fixed times. Unlike grid_sample, it keeps the convolutions' layout."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, times: Tensor) -> Tensor:
+        context.times, context.width = times.to(values.dtype), values.shape[2]
+        return _interpolate_on_cpu(values, times, None)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        at = _array(context.times.expand(len(gradient), -1))
+        spread = loops.spread_points(_array(gradient.mT), at, context.width)
+        return torch.from_numpy(spread).mT, None
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -64,6 +64,23 @@ def read_points(values: np.ndarray, times: np.ndarray, lengths: np.ndarray) -> n
 
 
 @compiled
+def spread_points(read: np.ndarray, times: np.ndarray, width: int) -> np.ndarray:
+    """The transpose of `read_points`: each point is shared between the two it was read from."""
+    batch, n, channels = read.shape
+    result = np.zeros((batch, width, channels), read.dtype)
+    below, above, weights = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty_like(times[0])
+    for i in range(batch):
+        _find_neighbours(times[i], width, below, above, weights)
+        for j in range(n):
+            first, second, weight = below[j], above[j], weights[j]
+            for c in range(channels):
+                result[i, first, c] += read[i, j, c] - weight * read[i, j, c]
+            for c in range(channels):
+                result[i, second, c] += weight * read[i, j, c]
+    return result
+
+
+@compiled
 def extremes(bits: np.ndarray, infinity: int) -> np.ndarray:
     """The lowest and highest of each row of floats, skipping NaN. All are given as their bits.
 

@@ -16,7 +16,8 @@ from tw_model.registration.markov import forward_backward
 
 def both_ways(operation, values, *others):
     """Needing a gradient makes an operation take torch's general path."""
-    return operation(values, *others), operation(values.clone().requires_grad_(), *others).detach()
+    general = values.clone(memory_format=torch.contiguous_format).requires_grad_()
+    return operation(values, *others), operation(general, *others).detach()
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -35,6 +36,18 @@ def test_interpolation_agrees_with_torch(shape, by_point, dtype, ragged):
     if ragged:
         values[values > 1] = torch.nan
     compiled, general = both_ways(interpolate, values, times, lengths)
+    np.testing.assert_allclose(compiled, general, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 2, 19])
+def test_the_gradient_of_interpolation_is_the_same_in_either_layout(width):
+    random = torch.Generator().manual_seed(0)
+    by_point = torch.randn(3, width, 5, generator=random).mT.requires_grad_()
+    times = 1.4 * torch.rand(3, 25, generator=random) - 0.2
+    compiled, general = (
+        torch.autograd.grad(interpolate(values, times).square().sum(), by_point)[0]
+        for values in (by_point, by_point.contiguous())
+    )
     np.testing.assert_allclose(compiled, general, atol=1e-4)
 
 

@@ -67,7 +67,7 @@ class Trainer(nn.Module):
         self.optimiser = Optimiser(network, recipe.optimisation)
         # A batch of twice the usual size has less noise, and so bears longer steps.
         larger = batch_size * parallel.n_workers() / recipe.optimisation.batch_size
-        self.top_rate = min(max(larger, 1), 2) ** 0.5
+        self.top_rate = min(max(larger, 1), 2)
         shape, n_classes = network.network.shape, len(targets.templates)
         longer = max(1, shape.length / recipe.optimisation.long_from)
         self.last_steps = round(recipe.optimisation.last_steps * longer**0.5)
