@@ -31,7 +31,7 @@ class StageConfig:
 @dataclass(frozen=True, kw_only=True)
 class DaskStageConfig(StageConfig):
     dask: str | None = None
-    """Address of a Dask scheduler. Default: a local cluster."""
+    """Address of a Dask scheduler. Default: this machine."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,6 @@
 """Which series share a template."""
 
 import torch
-from sklearn.cluster import SpectralClustering
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -35,6 +34,8 @@ def plainly_different(aligned: Tensor, labels: Tensor, recipe: Shapes) -> Tensor
 
 def cluster(series: Tensor, n_clusters: int, seed: int) -> Tensor:
     """Spectral clustering of the first series under an elastic distance. Later ones get -1."""
+    from sklearn.cluster import SpectralClustering  # It takes a second, and few fits need it.
+
     some = series[: max(N_CLUSTERED, 2 * n_clusters)]
     if len(some) <= n_clusters:
         raise ValueError(

@@ -1,5 +1,7 @@
 """The `resnet-tw` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -43,6 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `kill` and `docker stop` unwind as Ctrl-C does, which stops the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     telemetry.opt_out()  # Prefect reads its settings when it is imported.
+    # The libraries' million objects all stay alive, and searching them for garbage takes seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         summary = _parse(sys.argv[1:] if arguments is None else arguments)()
     except CycloptsError as error:

@@ -56,7 +56,7 @@ def run(
     Args:
         inputs: Files, folders or globs, local or at a URL.
         out: The folder for series.zarr, model/, aligned.zarr and report.html.
-        dask: Address of a Dask scheduler. Default: a local cluster.
+        dask: Address of a Dask scheduler. Default: this machine.
     """
     from tw_storage.toolkit.inputs import find_files
 

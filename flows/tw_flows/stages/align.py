@@ -22,8 +22,8 @@ from .channels import ModelChannels
 CLUSTER_VALUES = 2**28
 """The number of values above which a local cluster repays its start-up time."""
 
-_THREADS = {"cpu": 2, "cuda": 4}
-"""Tasks at a time per process. A GPU needs several to feed it."""
+_CORES_PER_WORKER, _THREADS = 2, 3
+"""One process keeps two cores or a GPU busy with this many tasks, as some wait for storage."""
 
 
 @dataclass(frozen=True)
@@ -110,22 +110,23 @@ def _run(
     They come in row order, so that the averages do not depend on which worker is first.
     """
     gpus = 0 if config.dask else gpu_count(config.device)
-    threads = _THREADS["cuda" if gpus else "cpu"]
     workers = config.workers
     if workers is None and config.dask is None:
         values = len(update.new_rows) * model.n_channels_ * model.template_length_
-        most = min(gpus or CPU_COUNT, len(update.partitions))
+        most = min(gpus or max(1, CPU_COUNT // _CORES_PER_WORKER), len(update.partitions))
         workers = most if values >= CLUSTER_VALUES else 1
 
     if workers == 1 and config.dask is None:
-        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        pool = stack.enter_context(ThreadPoolExecutor(_THREADS))
         run = partial(task.run, on_device(model, config.device))
-        parts = ordered_results(lambda rows: pool.submit(run, rows), update.partitions, 2 * threads)
+        parts = ordered_results(
+            lambda rows: pool.submit(run, rows), update.partitions, 2 * _THREADS
+        )
         workers = 0
     else:
         locations = [task.writer.series.location, task.model, task.writer.fence.folder.location]
         client = stack.enter_context(
-            dask_client(config.dask, workers, threads=threads, locations=locations)
+            dask_client(config.dask, workers, threads=_THREADS, locations=locations)
         )
         parts, workers = dask_map(client, task, update.partitions), len(client.nthreads())
     return stack.enter_context(closing(parts)), workers

@@ -43,7 +43,7 @@ class TrainSummary:
         resumed = ", resumed from a checkpoint" if self.resumed else ""
         learned = (
             f"Learned {templates} from {self.n_series:,} series "
-            f"in {self.steps:,} steps{resumed}: {self.model}"
+            f"in {self.steps:,} step{'s' * (self.steps > 1)}{resumed}: {self.model}"
         )
         return "\n".join([learned, *self.notes])
 

@@ -30,8 +30,8 @@ COMMITS = f"{PRIVATE}/commits"
 BARRED = f"{PRIVATE}/barred"
 """Hashes of the series that the user removed, which keep them from being ingested again."""
 
-_BATCH_VALUES = 2**21
-"""Arrays of 32 MiB or more are mapped afresh each time, which costs more than filling them."""
+_BATCH_VALUES, _BATCH_SAMPLES = 2**21, 2**19
+"""In all, and in a channel. Larger arrays get fresh pages, which costs more than filling them."""
 
 
 def open_series(path: Location, chunks: Chunks = {}) -> xr.Dataset:  # noqa: B006
@@ -155,9 +155,9 @@ class SeriesStore:
     def batches(self, rows: slice) -> Iterator[slice]:
         """Split `rows` into slices of bounded padded size. A very long series gets its own."""
         length = self.snapshot["length"]
+        most = min(_BATCH_SAMPLES, _BATCH_VALUES // len(self.channels))
         for part in split_rows(range(len(self))[rows], length.shard_rows):
-            sizes = length.read(slice(part.start, part.stop)) * len(self.channels)
-            yield from _halve(part.start, sizes)
+            yield from _halve(part.start, length.read(slice(part.start, part.stop)), most)
 
     def standing_batches(self) -> Iterator[slice]:
         """Batches of all the rows that have not been removed."""
@@ -189,12 +189,12 @@ class SeriesStore:
         return int(np.searchsorted(counts.cumsum(), middle, side="right").mean())
 
 
-def _halve(start: int, sizes: np.ndarray) -> Iterator[slice]:
+def _halve(start: int, sizes: np.ndarray, most: int) -> Iterator[slice]:
     padded = sizes.max() * len(sizes)
-    mostly_padding = padded > max(8 * sizes.sum(), _BATCH_VALUES // 2)
-    if len(sizes) > 1 and (padded > _BATCH_VALUES or mostly_padding):
+    mostly_padding = padded > max(8 * sizes.sum(), most // 2)
+    if len(sizes) > 1 and (padded > most or mostly_padding):
         half = len(sizes) // 2
-        yield from _halve(start, sizes[:half])
-        yield from _halve(start + half, sizes[half:])
+        yield from _halve(start, sizes[:half], most)
+        yield from _halve(start + half, sizes[half:], most)
     else:
         yield slice(start, start + len(sizes))

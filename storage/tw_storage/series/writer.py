@@ -193,6 +193,9 @@ class SeriesWriter:
     def _commit(self) -> None:
         base, removed = self.base, np.union1d(self._removed, self.revision.superseded)
         if self.rows > len(base):
+            # A small input is checked before any file is written. A large one need not wait.
+            if len(self._draft) > len(base):
+                self._flush(everything=True)
             self._check_ids(removed)
         elif not (len(removed) or self._unsaved_sources) and self._draft.arrays == base.arrays:
             return
