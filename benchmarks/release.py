@@ -30,17 +30,21 @@ def rows(data: Path, large: int = 10_000_000) -> Iterator[Row]:
         subprocess.run(archive, cwd=REPOSITORY, check=True)
         shutil.unpack_archive(folder / "release.tar", folder / "release")
         write_npy(folder / "small.npy", 1_000, seed=0)
-        write_npy(folder / "large.npy", large, seed=0)
         # Prefect sets up its database once.
         _seconds(REPOSITORY, folder, [f"{SMALL[0]} --steps 1"])
 
-        jobs = {"run on 1,000 series": SMALL, f"ingest, train and align {large:,} series": LARGE}
-        for name, commands in jobs.items():
-            now, before = (
-                _seconds(code, folder, commands) for code in (REPOSITORY, folder / "release")
-            )
-            detail = " against ".join(" + ".join(f"{s:.0f}" for s in one) for one in (now, before))
-            yield Row(f"{name} / 0.1.0", sum(now) / sum(before), f"{detail} s", ("<=", 0.5))
+        yield _against_release("run on 1,000 series", folder, SMALL, repeats=3)
+        write_npy(folder / "large.npy", large, seed=0)
+        yield _against_release(f"ingest, train and align {large:,} series", folder, LARGE)
+
+
+def _against_release(name: str, folder: Path, commands: list[str], repeats: int = 1) -> Row:
+    """The two take turns, and each counts with its best time."""
+    codes = REPOSITORY, folder / "release"
+    turns = [[_seconds(code, folder, commands) for code in codes] for _ in range(repeats)]
+    now, before = (min(times, key=sum) for times in zip(*turns, strict=True))
+    detail = " against ".join(" + ".join(f"{s:.0f}" for s in one) for one in (now, before))
+    return Row(f"{name} / 0.1.0", sum(now) / sum(before), f"{detail} s", ("<=", 0.5))
 
 
 def _seconds(code: Path, folder: Path, commands: list[str]) -> list[float]:

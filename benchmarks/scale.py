@@ -41,7 +41,7 @@ def _growth(folder: Path, small: int, steps: int | None) -> Iterator[Row]:
     file, series, model, out = (folder / name for name in ("in.npy", "series", "model", "out"))
     commands = {
         "ingest": [file, "--out", series],
-        "train": [series, "--out", model, *(["--steps", steps] if steps else [])],
+        "train": [series, "--out", model, "--overwrite", *(["--steps", steps] if steps else [])],
         "align": [series, "--model", model, "--out", out, "--workers", 2],
     }
     costs = []
