@@ -45,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `kill` and `docker stop` unwind as Ctrl-C does, which stops the engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     telemetry.opt_out()  # Prefect reads its settings when it is imported.
+    # By default torch's idle threads spin, on the cores that storage and the engines need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # The libraries' million objects all stay alive, and searching them for garbage takes seconds.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

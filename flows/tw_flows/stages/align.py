@@ -16,7 +16,7 @@ from tw_storage.toolkit.stores import AlignedUpdate, Provenance, Summary, update
 from ..config import AlignConfig
 from ..engines.dask import dask_client, dask_map
 from ..models import load_model
-from .align_task import AlignTask, gpu_count, on_device
+from .align_task import AlignTask, cores_shared_by, gpu_count, on_device
 from .channels import ModelChannels
 
 CLUSTER_VALUES = 2**28
@@ -117,6 +117,7 @@ def _run(
         workers = most if values >= CLUSTER_VALUES else 1
 
     if workers == 1 and config.dask is None:
+        stack.enter_context(cores_shared_by(_THREADS))
         pool = stack.enter_context(ThreadPoolExecutor(_THREADS))
         run = partial(task.run, on_device(model, config.device))
         parts = ordered_results(

@@ -1,10 +1,13 @@
 """What a worker does with one partition: apply the frozen model, on its own device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from threading import Lock
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import tw_model
 from tw_storage import InputError, StoreError
@@ -50,6 +53,21 @@ def worker_device(device: str, worker: object) -> str:
     if (gpus := gpu_count(device)) > 1:
         return f"cuda:{worker % gpus if isinstance(worker, int) else 0}"
     return device
+
+
+@contextmanager
+def cores_shared_by(n_tasks: int) -> Iterator[None]:
+    """Keep torch and BLAS from giving each task a thread on every core, as on our Dask workers."""
+    import torch
+
+    available = torch.get_num_threads()
+    share = max(1, available // n_tasks)
+    with threadpool_limits(share, "blas"):
+        torch.set_num_threads(share)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(available)
 
 
 def on_device(model: tw_model.ResNetTW, device: str) -> tw_model.ResNetTW:
