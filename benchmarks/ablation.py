@@ -24,6 +24,7 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "slopes, in the search": {"search.evidence": (0.4, 0, 0.24)},
     "envelopes, in the search": {"search.evidence": (0.4, 0.56, 0)},
     "the search's gentle start": {"search.gentle_rounds": 0},
+    "inverted waves, in the search": {"search.inverted_odds": 0},
     "respacing the search's states": {"search.respacing_rounds": ()},
     "the search's weight in refinement": {"refinement.search_weight": 0.02},
     "the sharp refinement steps": {"refinement.sharp_steps": 0},

@@ -11,7 +11,7 @@ from pathlib import Path
 from .table import HEADER
 
 TIMED = (
-    *("speed", "ingest", "release", "workers", "scale"),
+    *("workers", "speed", "ingest", "release", "scale"),
     *("growth", "small_jobs", "queries", "removal"),
 )
 SCORED = ("marks", "populations", "accuracy", "landmarks", "mark_peers", "comparisons", "averages")

@@ -17,9 +17,10 @@ class Search:
     """Skip those rounds if white noise has more than this share of the power."""
     respacing_rounds: tuple[int, ...] = (3, 5, 7)
     """After these, the states are spread out so that each is visited equally often."""
-    outliers_from: int = 5
+    inverted_odds: float = 0.1
+    """The prior odds that a point belongs to a wave that is upside down, as T waves can be."""
     outlier_variance: float = 10.0
-    """From that round on, a point may be an outlier, with this many times all points' variance."""
+    """After the gentle rounds, a point may be an outlier with this many times the variance."""
     outlier_series: int = 200
     """The odds of an outlier fall to zero at this many series, which can teach unusual shapes."""
     n_fitted: int = 640
@@ -54,6 +55,8 @@ class Refinement:
     """The least precision of the prior on a warp's slope and curvature. The data may raise it."""
     noise_imprint: float = 1 / 32
     """A template whose slope has less than this share of the residuals' power counts as flat."""
+    stray_power: float = 10.0
+    """In the estimate of the noise, no series counts for more than this many typical ones."""
     min_slope: float = 0.1
 
 

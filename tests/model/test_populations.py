@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.generated import generate, labelled_shapes, landmark_error, subjects
+from tw_flows.cli.demo_data import heartbeats
 from tw_model import STATUSES, ResNetTW, align_pair
 from tw_model.recipe import Recipe
 
@@ -28,6 +29,15 @@ def test_waves_of_any_height_and_sign_are_aligned(patient_model, patients):
     warps = patient_model.warps(train.series), patient_model.warps(test.series)
     unaligned = np.abs(test.landmarks - np.median(train.landmarks, 0)).mean()
     assert landmark_error(train, warps[0], test, warps[1]) < unaligned / 3
+
+
+def test_an_inverted_wave_keeps_its_width():
+    X, subject = heartbeats(300, t_wave_delay=0, seed=0)
+    aligned = ResNetTW(steps=300).fit(X).transform(X)
+    inverted = subject % 8 == 7
+    t_waves = np.where(inverted[:, None], -1, 1) * (aligned[:, 64:] - aligned[:, -1:])
+    widths = (t_waves > t_waves.max(1, keepdims=True) / 2).sum(1)
+    assert np.median(widths[inverted]) == pytest.approx(np.median(widths[~inverted]), rel=0.25)
 
 
 def test_only_varied_series_get_the_larger_network(patient_model, peak_model):

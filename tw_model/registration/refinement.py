@@ -69,10 +69,13 @@ def _linearise(problem: Problem, knots: Tensor, width: float, recipe: Recipe) ->
         templates = class_means(aligned, classes, weight)
     raw = blur(weight * _unexplained(aligned, templates[classes], weight), width)
     # Unwhitened, an edge that is only taller than the template's would seem to come early.
-    residual, change = whiten(raw, raw), slope(whiten(blur(templates, width), raw))
+    powers = raw.square().mean((1, 2), keepdim=True) + 1e-20
+    damping = (recipe.refinement.stray_power * powers.median() / powers).clamp(max=1).sqrt()
+    typical = damping * raw
+    residual, change = whiten(raw, typical), slope(whiten(blur(templates, width), typical))
 
     def local_power(values: Tensor) -> Tensor:
-        power = values.square().mean(0)
+        power = (damping * values).square().mean(0)
         return (blur(power, 2 + 2 * width) + power.mean(1, keepdim=True)) / 2 + 1e-10
 
     noise, roughness = local_power(residual), local_power(slope(residual))

@@ -2,7 +2,8 @@
 
 Each point of a series is emitted once, by the state that it has reached, so no warp can gain by
 squeezing a peak away. Each state has its own mean and variance for each feature, so what varies
-between subjects counts for little there. Baum–Welch fits them, starting from the unaligned mean.
+between subjects counts for little there. A state may also emit its wave upside down. Baum–Welch
+fits the states, starting from the unaligned mean.
 """
 
 import math
@@ -44,8 +45,10 @@ def search(problem: Problem, recipe: Search) -> CoarseWarps:
     for done in range(recipe.rounds):
         if gentle and done < recipe.gentle_rounds:
             model.soften()
-        # Under large warps or heavy noise, a misplaced peak would pass for an outlier.
-        has_outliers = gentle and model.stiffness > 0 and done >= recipe.outliers_from
+        # Under large warps or heavy noise, a misplaced peak would pass for an unusual wave.
+        is_tolerant = gentle and model.stiffness > 0
+        model.inverted_odds = is_tolerant * recipe.inverted_odds
+        has_outliers = is_tolerant and done >= recipe.gentle_rounds
         model.outlier_odds = has_outliers * max(0, 1 - len(problem.series) / recipe.outlier_series)
         posterior = torch.cat([model.posterior(rows) for rows in fitted.split(BATCH)])
         # Only series that need the loosest transitions move far enough to skip a feature.
@@ -79,17 +82,20 @@ class _Model:
         # With free ends, a series may begin before the template does, and end after it.
         self.margin = points // 2 * problem.free_ends
         self.states = torch.arange(-self.margin, points + self.margin).float()
-        self.outlier_odds = 0.0
+        self.inverted_odds = self.outlier_odds = 0.0
         self.offsets = self.states - torch.arange(points)[:, None]
 
-        series, observed, n = problem.series, problem.observed, len(problem.series)
+        series, n = problem.series, len(problem.series)
+        series = torch.cat([series, 2 * series.median(2, keepdim=True).values - series])
+        observed = problem.observed.repeat(2, 1, 1)
         if problem.reference is not None:
             series = torch.cat([series, problem.reference])
             observed = torch.cat([observed, torch.ones_like(problem.reference)])
         values, weights = describe(series, observed, points, recipe)
-        self.reference = values[n:]
+        self.reference = values[2 * n :]
         # A Gaussian's log-likelihood is linear in these, and they suffice to estimate it.
-        self.moments = torch.cat([weights, weights * values, weights * values.square()], 1)[:n]
+        moments = torch.cat([weights, weights * values, weights * values.square()], 1)
+        self.moments, self.inverted_moments = moments[:n], moments[n : 2 * n]
 
     def first_guess(self) -> Tensor:
         """The posterior (point, state) of no warp: a Gaussian around the diagonal."""
@@ -97,10 +103,12 @@ class _Model:
 
     def maximise(self, rows: Tensor, posterior: Tensor) -> None:
         """Estimate each class's states, and how unevenly series advance through them."""
-        inlying = posterior
-        if self.outlier_odds:
-            inlying = posterior * (self._fit(rows) - self._fit_as_outlier(rows)).sigmoid()
-        totals = class_sums(self.moments[rows] @ inlying, self.problem.classes[rows])
+        if self.inverted_odds:
+            shares = self._fits(rows).softmax(0).mul_(posterior)
+            sums = self.moments[rows] @ shares[0] + self.inverted_moments[rows] @ shares[1]
+        else:
+            sums = self.moments[rows] @ posterior
+        totals = class_sums(sums, self.problem.classes[rows])
         count, total, squares = totals.chunk(3, 1)
         count = count + 1e-6
         mean = total / count
@@ -133,16 +141,20 @@ class _Model:
         weight = self.points / self.recipe.points
         return weight * torch.cat([constant, mean / variance, -0.5 / variance], 1)
 
-    def _fit(self, rows: Tensor) -> Tensor:
-        """(series, point, state): the log-likelihood of each point in each state."""
-        return self.moments[rows].mT @ self.coefficients[self.problem.classes[rows]]
+    def _fits(self, rows: Tensor) -> Tensor:
+        """(form, series, point, state): log-likelihoods as it is, inverted, and as an outlier.
 
-    def _fit_as_outlier(self, rows: Tensor) -> Tensor:
-        """The same under one broad Gaussian that any state may emit from.
-
-        Without it, a wave that the template lacks is squeezed into the state that suits it best.
+        An outlier comes from one broad Gaussian that all states share. Without these forms, a wave
+        that differs from the template's is squeezed into the state that suits it best.
         """
-        return self.moments[rows].mT @ self.outlier_coefficients + math.log(self.outlier_odds)
+        states = self.coefficients[self.problem.classes[rows]]
+        forms = [self.moments[rows].mT @ states]
+        if self.inverted_odds:
+            forms.append(self.inverted_moments[rows].mT @ states + math.log(self.inverted_odds))
+        if self.outlier_odds:
+            outlying = self.moments[rows].mT @ self.outlier_coefficients
+            forms.append(outlying.expand_as(forms[0]) + math.log(self.outlier_odds))
+        return torch.stack(forms)
 
     def soften(self) -> None:
         """Weigh signed features less, so that a wave and its inverted form share a state."""
@@ -152,10 +164,9 @@ class _Model:
 
     def posterior(self, rows: Tensor) -> Tensor:
         """(series, point, state): the probability that each point is in each state."""
-        fit = self._fit(rows)
-        if self.outlier_odds:
-            fit = fit.logaddexp(self._fit_as_outlier(rows))
-        likelihood = fit.sub_(fit.amax(2, keepdim=True)).clamp_(min=-MAX_SURPRISE).exp_()
+        fits = self._fits(rows)
+        best = fits.amax(3, keepdim=True).amax(0)
+        likelihood = fits.sub_(best).clamp_(min=-MAX_SURPRISE).exp_().sum(0)
         if self.problem.max_shift is not None:
             likelihood *= self.offsets.abs() <= self.problem.max_shift * self.points + 1
         if self.problem.free_ends:
